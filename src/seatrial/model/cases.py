@@ -1,0 +1,131 @@
+"""A case: an input, and what is expected of the answer."""
+
+import dataclasses
+import re
+import sys
+import unicodedata
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic_core import ArgsKwargs
+
+from seatrial.errors import InvalidValueError
+from seatrial.validation import Count, Phrase, Phrases, Text, build, explain, known_keys, one_or_many, slotted_options
+from seatrial.values import WrittenFloat, digest, jsonable, parsed
+
+ALIASES = {"query": "input", "reference_answer": "reference"}
+
+
+@slotted_options
+class ExpectedCall:
+    name: Phrase
+    args: Annotated[dict[str, Any] | None, BeforeValidator(lambda value: jsonable(parsed(value)))] = None
+    """Left out, any arguments will do."""
+
+
+def _expected_calls(value: Any) -> Any:
+    if value is None:
+        return None
+    calls = []
+    for index, item in enumerate(one_or_many(value)):
+        try:
+            written = {"name": item} if isinstance(item, str) else item
+            if isinstance(written, Mapping):
+                written = known_keys(written, ("name", "args"), {"arguments": "args"})
+            calls.append(build(ExpectedCall, written))
+        except InvalidValueError as error:
+            raise error.under("expected_tools", index) from error
+    return calls
+
+
+def _reference(value: Any) -> Any:
+    return value.text if isinstance(value, WrittenFloat) else jsonable(value)
+
+
+def _reason(value: Any) -> Any:
+    if value is True:
+        raise ValueError("give the reason as text, such as 'waiting for the new search index'")
+    return value or None
+
+
+def _switch(value: Any) -> Any:
+    return True if isinstance(value, str) and value.strip().casefold() in ("x", "✓", "✔") else value
+
+
+_Calls = list[str | ExpectedCall] | str | None
+ExpectedCalls = Annotated[
+    tuple[ExpectedCall, ...] | None, BeforeValidator(_expected_calls, json_schema_input_type=_Calls)
+]
+# The cases of a large suite share a few categories.
+_Category = Annotated[Text, AfterValidator(lambda name: sys.intern(name.strip()))]
+
+
+@slotted_options
+class Case:
+    """An input with expectations. Each expectation implies its check, except `reference`."""
+
+    input: Any
+    """Text, a mapping or chat messages. The agent gets it unchanged."""
+    id: Text = ""
+    """Made from the input if left out."""
+    category: _Category | None = None
+    reference: Annotated[Any, BeforeValidator(_reference)] = None
+    """A good answer, which `equals` and the judges read."""
+    expected_facts: Phrases = ()
+    forbidden_facts: Phrases = ()
+    expected_tools: ExpectedCalls = None
+    """An empty list means that no tool may be called."""
+    forbidden_tools: Phrases = ()
+    min_steps: Count | None = None
+    """The fewest steps that can do the job; efficiency is scored against it."""
+    max_steps: Count | None = None
+    critical: Annotated[bool, BeforeValidator(_switch)] = False
+    """One failure fails the gate."""
+    known_failure: Annotated[Text | None, BeforeValidator(_reason)] = None
+    """Why this case is excused from the gate."""
+    checks: Annotated[tuple[Any, ...], BeforeValidator(one_or_many)] = ()
+    metadata: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _as_written(cls, data: Any, validate: Any) -> Any:
+        if not isinstance(data, ArgsKwargs):
+            return validate(data)
+        if data.args:
+            raise InvalidValueError("Case takes keywords only, as in Case(input=...).")
+        fields = known_keys(data.kwargs or {}, CASE_FIELDS, ALIASES, " Extra data goes under 'metadata'.")
+        try:
+            return validate(ArgsKwargs((), {key: value for key, value in fields.items() if value is not None}))
+        except ValidationError as error:
+            raise explain(error) from error
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "id", unicodedata.normalize("NFC", self.id.strip()) or id_from(self.input))
+        if self.min_steps is not None and self.max_steps is not None and self.min_steps > self.max_steps:
+            raise InvalidValueError(f"min_steps ({self.min_steps}) is above max_steps. Lower it.", "min_steps")
+
+    def written(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, as JSON values, without `id` and `checks`."""
+        return {
+            name: jsonable(value)
+            for name, default in _DEFAULTS
+            if (value := getattr(self, name)) is not default and (default is None or value)
+        }
+
+
+CASE_FIELDS = dict.fromkeys(field.name for field in dataclasses.fields(Case)).keys()
+_DEFAULTS = [
+    (field.name, field.default if field.default in ((), False) or field.name == "metadata" else None)
+    for field in dataclasses.fields(Case)
+    if field.name not in ("id", "checks")
+]
+
+
+def id_from(case_input: Any) -> str:
+    """The input's first words, for people, and its hash, so that two inputs never share an id."""
+    value = jsonable(case_input)
+    if isinstance(value, str):
+        value = unicodedata.normalize("NFC", value.replace("\r\n", "\n"))
+    words = re.findall(r"[^\W_]+", value[:200].casefold()) if isinstance(value, str) else []
+    return "-".join(words[:4] or ["case"])[:32].rstrip("-") + "-" + digest(value)

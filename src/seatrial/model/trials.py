@@ -1,0 +1,135 @@
+"""One attempt at a case, and what the checks made of it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from seatrial.model.spans import NO_USAGE, Message, Trace, Usage
+from seatrial.values import as_text, words_in
+
+if TYPE_CHECKING:
+    from seatrial.model.cases import Case
+
+Status = Literal["pass", "fail", "error", "skip"]
+Dimension = Literal["completion", "accuracy", "tools", "efficiency", "latency", "safety", "cost"]
+DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What one check made of one trial. `error` means "could not tell", and is neither a pass nor a zero."""
+
+    status: Status
+    score: float | None = None
+    """From 0 to 1."""
+    reason: str = ""
+    check: str = ""
+    dimension: Dimension | None = None
+    author: str = "code"
+    parts: tuple["Verdict", ...] = ()
+    """Finer verdicts inside this one. Those that have a dimension feed the scorecard in its place."""
+    usage: Usage = NO_USAGE
+    """What a judge spent on it."""
+    details: Mapping[str, Any] | None = None
+
+    @classmethod
+    def of(cls, passed: bool, reason: str = "", score: float | None = None) -> "Verdict":
+        return cls("pass" if passed else "fail", float(passed) if score is None else score, reason)
+
+    @classmethod
+    def error(cls, reason: str) -> "Verdict":
+        return cls("error", None, reason)
+
+    @classmethod
+    def skip(cls, reason: str) -> "Verdict":
+        return cls("skip", None, reason)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trial:
+    """One attempt of the agent at one case. A check is a function from this to a Verdict."""
+
+    case: "Case"
+    number: int = 0
+    output: Any = None
+    """The answer, as a JSON value."""
+    error: str | None = None
+    """Why there is no answer: the agent raised, exited or timed out."""
+    latency: float | None = None
+    """Seconds in the agent alone."""
+    trace: Trace | None = None
+    """None where what the agent did is unknown; `untraced` then says why."""
+    untraced: str | None = None
+    messages: tuple[Message, ...] = ()
+    """The conversation, where the trial was one."""
+    labels: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def input(self) -> Any:
+        return self.case.input
+
+    @property
+    def text(self) -> str:
+        """The output as text: JSON, unless it is text already."""
+        return as_text(self.output)
+
+    @property
+    def said(self) -> str:
+        """All that the agent answered: its last words in each turn of a conversation, and the output."""
+        replies, last = [], None
+        for message in self.messages:
+            if message["role"] == "assistant" and message["content"]:
+                last = message["content"]
+            elif message["role"] == "user" and last:
+                replies.append(last)
+                last = None
+        output = words_in(self.output)
+        return "\n".join(replies if replies[-1:] == [output] else [*replies, output])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """A trial with its verdicts, as the store keeps it. The spans are stored apart, under `trace_id`."""
+
+    case: str
+    trial: int
+    verdicts: tuple[Verdict, ...]
+    trace_id: str
+    fields: Mapping[str, Any]
+    """The case as it was written."""
+    version: str
+    """A hash of the case's input, expectations and own checks."""
+    output: Any = None
+    error: str | None = None
+    latency: float | None = None
+    steps: int | None = None
+    usage: Usage = NO_USAGE
+    untraced: str | None = None
+    messages: tuple[Message, ...] = ()
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    rerun: bool = False
+    """Run only to tell a broken case from an unlucky one, and so left out of every rate."""
+
+    @property
+    def input(self) -> Any:
+        return self.fields["input"]
+
+    @property
+    def status(self) -> Status:
+        """A fail outweighs an error, and an error a pass. `skip` means that no check judged the trial."""
+        return worst(verdict.status for verdict in self.verdicts)
+
+    @property
+    def has_error(self) -> bool:
+        """Some check could not tell, even if another one failed the trial."""
+        return any(verdict.status == "error" for verdict in (*self.verdicts, *self.by_dimension()))
+
+    def by_dimension(self) -> Iterator[Verdict]:
+        """The verdicts that feed the scorecard."""
+        for verdict in self.verdicts:
+            yield from [part for part in verdict.parts if part.dimension] or [verdict]
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    found = set(statuses)
+    return "fail" if "fail" in found else "error" if "error" in found else "pass" if "pass" in found else "skip"

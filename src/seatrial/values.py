@@ -1,0 +1,128 @@
+"""Users' values as strict JSON and as text."""
+
+import dataclasses
+import enum
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+MAX_DEPTH = int(os.environ.get("SEATRIAL_MAX_DEPTH", "100"))
+MAX_OUTPUT_BYTES = int(os.environ.get("SEATRIAL_MAX_OUTPUT_BYTES", 64 * 2**20))
+
+dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
+
+class WrittenFloat(float):
+    """A number from a file that remembers its spelling, so that `2.50` is still "2.50" where text is wanted."""
+
+    text: str
+
+    def __new__(cls, text: str) -> "WrittenFloat":
+        number = super().__new__(cls, text)
+        number.text = str(text)
+        return number
+
+
+def clean(text: str) -> str:
+    """Text that encodes as UTF-8: a lone surrogate becomes its escape."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode("utf-8")
+
+
+def jsonable(value: object, _parents: tuple[int, ...] = ()) -> Any:
+    """A copy of any object that strict JSON can hold. It never raises: what cannot be read gets a placeholder."""
+    if type(value) is str:
+        return clean(value)
+    if value is None or type(value) in (bool, int):
+        return value
+    if id(value) in _parents:
+        return "<circular reference>"
+    if len(_parents) >= MAX_DEPTH:
+        return "<nested too deeply>"
+    try:
+        return _convert(value, (*_parents, id(value)))
+    except Exception:
+        return f"<unreadable {type(value).__name__}>"
+
+
+def _convert(value: Any, parents: tuple[int, ...]) -> Any:
+    if isinstance(value, enum.Enum):
+        return jsonable(value.value, parents)
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if isinstance(value, Mapping):
+        return {clean(str(key)): jsonable(item, parents) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item, parents) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((jsonable(item, parents) for item in value), key=str)
+    if isinstance(value, type):
+        return value.__name__
+    if dataclasses.is_dataclass(value):
+        return {field.name: jsonable(getattr(value, field.name), parents) for field in dataclasses.fields(value)}
+    for method in ("model_dump", "tolist"):  # pydantic, numpy
+        if hasattr(type(value), method):
+            return jsonable(getattr(value, method)(), parents)
+    return clean(str(value))
+
+
+def as_text(value: Any) -> str:
+    """Text as it is; any other JSON value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def words_in(value: Any) -> str:
+    """Every key and leaf of a JSON value, one a line, without the escapes that would hide word boundaries."""
+    return value if isinstance(value, str) else "\n".join(_leaves(value))
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield f"{key}: {words_in(item)}"
+    elif isinstance(value, list | tuple):
+        yield from map(words_in, value)
+    elif value is not None:
+        yield as_text(value)
+
+
+def parsed(value: Any) -> Any:
+    """The object or array that a text holds as JSON; anything else unchanged."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value, parse_constant=str)
+        except (ValueError, RecursionError):
+            return value
+    return value
+
+
+def same(left: Any, right: Any) -> bool:
+    """Equality of JSON values: 2 equals 2.0, but true does not equal 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(item, right[key]) for key, item in left.items())
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def digest(value: Any) -> str:
+    """A short content hash of a JSON value, blind to key order."""
+    return hashlib.blake2b(_canonical(value).encode(), digest_size=6).hexdigest()
+
+
+def shorten(text: str, limit: int = 80) -> str:
+    """One line of at most `limit` characters."""
+    line = " ".join(text[: limit * 20].split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def quote(value: Any, limit: int = 80) -> str:
+    """A value as it appears inside a reason."""
+    return f'"{shorten(value, limit)}"' if isinstance(value, str) else shorten(as_text(value), limit)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
