@@ -1,0 +1,110 @@
+"""Chat messages in OpenAI's, Anthropic's or OpenTelemetry's form, read into one form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from seatrial.model.spans import Message, ToolCall
+from seatrial.values import as_text, parsed
+
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
+_CALL_PARTS = {"tool_use", "tool_call", "function_call", "server_tool_use", "mcp_tool_use"}
+_RESULT_PARTS = {"tool_result", "tool_call_response", "function_call_output", "mcp_tool_result"}
+_THINKING_PARTS = {"thinking", "reasoning"}
+
+
+def read_messages(value: Any, role: str = "user") -> list[Message]:
+    """Messages from JSON text, a list, one message or plain text. `role` is for those that name none."""
+    value = parsed(value)
+    if value is None:
+        return []
+    return [message for item in (value if isinstance(value, list) else [value]) for message in _read(item, role)]
+
+
+def _first(mapping: dict[str, Any], *keys: str) -> Any:
+    return next((mapping[key] for key in keys if mapping.get(key) is not None), None)
+
+
+def _read(item: Any, default_role: str) -> list[Message]:
+    if not isinstance(item, dict) or ("role" not in item and "type" in item):
+        item = {"content": [item], "role": "assistant" if _type_of(item) in _CALL_PARTS else default_role}
+    role = str(item.get("role") or default_role).casefold()
+    role = _ROLES.get(role, role)
+    content = _first(item, "parts", "content", "refusal")
+    parts = content if isinstance(content, list) else [] if content is None else [content]
+    results = [_result(part) for part in parts if _type_of(part) in _RESULT_PARTS]
+    if role == "tool" and not results:
+        return [_result({**item, "id": None, "content": content})]
+
+    message: Message = {"role": role, "content": _text_of(parts)}
+    thoughts = [_first(part, "thinking", "content", "text") for part in parts if _type_of(part) in _THINKING_PARTS]
+    if thinking := "\n".join(
+        text for text in (_first(item, "thinking", "reasoning_content"), *thoughts) if isinstance(text, str)
+    ):
+        message["thinking"] = thinking
+    listed = item.get("tool_calls") or [item.get("function_call")]
+    requests = [part for part in parts if _type_of(part) in _CALL_PARTS] or (listed if isinstance(listed, list) else [])
+    if calls := [_call(request) for request in requests if isinstance(request, dict)]:
+        message["tool_calls"] = calls
+    if role == "assistant":
+        return [message, *results]
+    return [*results, message] if message["content"] or not results else results
+
+
+def _type_of(part: Any) -> str | None:
+    return str(part["type"]) if isinstance(part, dict) and "type" in part else None
+
+
+def _text_of(parts: Sequence[Any]) -> str:
+    texts = []
+    for part in parts:
+        kind = _type_of(part)
+        if kind is None:
+            texts.append(as_text(part["text"] if isinstance(part, dict) and "text" in part else part))
+        elif kind.endswith("text") or kind == "refusal":
+            texts.append(as_text(_first(part, "text", "content", "refusal") or ""))
+    return "\n".join(texts)
+
+
+def _call(request: dict[str, Any]) -> dict[str, Any]:
+    function = request["function"] if isinstance(request.get("function"), dict) else request
+    arguments = parsed(_first(function, "arguments", "input", "args"))
+    return {
+        "id": _id_of(request, "call_id", "id"),
+        "name": str(function.get("name", "")),
+        "arguments": {} if arguments == "" else arguments,
+    }
+
+
+def _id_of(part: dict[str, Any], *keys: str) -> str | None:
+    found = _first(part, *keys)
+    return None if found is None else str(found)
+
+
+def _result(part: dict[str, Any]) -> Message:
+    content = _first(part, "content", "response", "result", "output")
+    blocks = isinstance(content, list) and content and all(_type_of(block) == "text" for block in content)
+    return {
+        "role": "tool",
+        "content": "" if content is None else _text_of(content) if blocks else as_text(content),
+        "tool_call_id": _id_of(part, "tool_call_id", "tool_use_id", "call_id", "id"),
+        **({"is_error": True} if part.get("is_error") else {}),
+    }
+
+
+def calls_in(conversation: Sequence[Message]) -> list[tuple[int, ToolCall]]:
+    """Each requested call with the index of its message. Ids get reused, so its result is the first later one."""
+    requests: list[tuple[int, dict[str, Any]]] = []
+    waiting: dict[str | None, list[int]] = {}
+    answers: dict[int, Message] = {}
+    for index, message in enumerate(conversation):
+        for request in message.get("tool_calls", ()):
+            waiting.setdefault(request["id"], []).append(len(requests))
+            requests.append((index, request))
+        if message["role"] == "tool" and (unanswered := waiting.get(message["tool_call_id"])):
+            answers[unanswered.pop(0)] = message
+    calls = []
+    for position, (index, request) in enumerate(requests):
+        answer = answers.get(position, {})
+        error = answer["content"] if answer.get("is_error") else None
+        calls.append((index, ToolCall(request["name"], request["arguments"], answer.get("content"), error)))
+    return calls

@@ -1,0 +1,65 @@
+"""Spans for work that was not traced as it happened: a trial as a whole, a transcript, an agent's own report."""
+
+import os
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from seatrial.model.spans import Message, RawSpan, ToolCall
+from seatrial.tracing.dialects import genai, native
+from seatrial.tracing.messages import calls_in
+from seatrial.values import as_text, dumps
+
+SCOPE = "seatrial"
+
+# An agent may seed the shared generator, and a forked child would repeat its parent's ids.
+_ids = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_ids.seed)
+
+
+def new_id(bits: int) -> str:
+    return f"{_ids.getrandbits(bits) or 1:0{bits // 4}x}"
+
+
+def root_span(
+    ids: tuple[str, str], name: str, start: int, end: int, given: Any, answer: Any, error: str | None = None
+) -> RawSpan:
+    attributes = {native.KIND: "agent", native.INPUT: given, native.OUTPUT: answer}
+    return RawSpan(*ids, None, name, start, end, attributes, error, scope=SCOPE)
+
+
+def _child(root: RawSpan, position: int, name: str, attributes: dict[str, Any], error: str | None = None) -> RawSpan:
+    """Only the order of these steps is known, so they take no time and start a nanosecond apart."""
+    start = root.start + 1 + position
+    return RawSpan(root.trace_id, new_id(64), root.span_id, name, start, start, attributes, error, scope=SCOPE)
+
+
+def tool_span(root: RawSpan, position: int, call: ToolCall) -> RawSpan:
+    attributes = {genai.OPERATION: "execute_tool", genai.TOOL_NAME: call.name}
+    for key, value in ((genai.TOOL_ARGUMENTS, call.arguments), (genai.TOOL_RESULT, call.result)):
+        if value is not None:
+            attributes[key] = as_text(value)
+    return _child(root, position, call.name, attributes, call.error)
+
+
+def conversation_spans(root: RawSpan, conversation: Sequence[Message]) -> list[RawSpan]:
+    """A model call for each of the assistant's messages, holding what was new to it, and a span for each tool call."""
+    requested: dict[int, list[ToolCall]] = {}
+    for index, call in calls_in(conversation):
+        requested.setdefault(index, []).append(call)
+    spans: list[RawSpan] = []
+    unseen = 0
+    for index, message in enumerate(conversation):
+        if message["role"] != "assistant":
+            continue
+        attributes = {
+            genai.OPERATION: "chat",
+            genai.INPUT_MESSAGES: dumps(list(conversation[unseen:index])),
+            genai.OUTPUT_MESSAGES: dumps([message]),
+        }
+        spans.append(_child(root, len(spans), "chat", attributes))
+        for call in requested.get(index, ()):
+            spans.append(tool_span(root, len(spans), call))
+        unseen = index + 1
+    return spans
