@@ -1,0 +1,84 @@
+"""The store's tables, and how an older store gets them."""
+
+import sqlite3
+import time
+from pathlib import Path
+
+from seatrial.errors import SeatrialError
+
+APPLICATION_ID = int.from_bytes(b"SeaT")
+LOCK_SECONDS = 60
+
+# Append only. A store's format version is the number of these that it has had.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        "CREATE TABLE runs (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record TEXT NOT NULL)",
+        # Append-only: of the rows for one trial, the latest wins.
+        """CREATE TABLE results (
+            key INTEGER PRIMARY KEY, run INTEGER NOT NULL, position INTEGER NOT NULL, case_id TEXT NOT NULL,
+            trial INTEGER NOT NULL, trace_id TEXT NOT NULL, body TEXT NOT NULL)""",
+        "CREATE INDEX results_by_run ON results (run, case_id, trial)",
+        "CREATE INDEX results_by_trace ON results (trace_id)",
+        "CREATE TABLE chunks (key INTEGER PRIMARY KEY, trace_id TEXT NOT NULL, spans BLOB NOT NULL)",
+        "CREATE INDEX chunks_by_trace ON chunks (trace_id)",
+    ),
+)
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+    try:
+        current = _version(db, path) == len(MIGRATIONS)
+        _use_wal(db)
+        # In WAL mode a commit then survives a killed process; only a power cut can undo the last ones.
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA wal_autocheckpoint = 4000")
+        if not current:
+            _migrate(db, path)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    owner, version, tables = db.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if tables and owner != APPLICATION_ID:
+        raise SeatrialError(f"{path}: this is another program's database. Choose another file with --store.")
+    if version > len(MIGRATIONS):
+        raise SeatrialError(
+            f"{path}: a newer Seatrial wrote this store (format {version}; this one reads up to {len(MIGRATIONS)})."
+            " Upgrade with: pip install --upgrade seatrial"
+        )
+    return int(version)
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    """When two processes switch a new file at once, SQLite answers "busy" without waiting."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _migrate(db: sqlite3.Connection, path: Path) -> None:
+    try:
+        with db:
+            db.execute("BEGIN IMMEDIATE")  # Lock first: another process may be migrating too.
+            for migration in MIGRATIONS[_version(db, path) :]:
+                for statement in migration:
+                    db.execute(statement)
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    except sqlite3.Error as error:
+        raise SeatrialError(
+            f"{path}: upgrading the store failed ({error}), and it is as it was. Remove the cause and run this again."
+        ) from error
