@@ -1,0 +1,99 @@
+"""A bounded queue of ended spans, written in batches off the caller's thread."""
+
+import logging
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from seatrial.errors import describe
+from seatrial.model.spans import RawSpan
+from seatrial.sdk.provider import raw_span
+
+log = logging.getLogger("seatrial")
+
+MAX_QUEUED = 20_000
+BATCH = 512
+DELAY_SECONDS = 0.5
+EXIT_SECONDS = 5
+
+
+class Batches:
+    """When `write` cannot keep up or fails, spans are dropped, counted and logged. The program never waits."""
+
+    def __init__(self, write: Callable[[Sequence[RawSpan]], None]) -> None:
+        self._write = write
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        """Also in a forked child, which has no writer thread and must not write its parent's spans again."""
+        self.dropped = 0
+        self._queue: deque[ReadableSpan | threading.Event] = deque()
+        self._wake = threading.Event()
+        self._first_span = threading.Lock()
+
+    def add(self, span: ReadableSpan) -> None:
+        if len(self._queue) >= MAX_QUEUED:
+            self._drop(1, "they end faster than they can be written")
+            return
+        self._queue.append(span)
+        if self._first_span.acquire(blocking=False):
+            self._start()
+        if len(self._queue) == BATCH:
+            self._wake.set()
+
+    def flush(self, timeout: float = EXIT_SECONDS) -> bool:
+        """True if every span that has ended so far was written in time."""
+        if not self._first_span.locked():
+            return True
+        dropped, reached = self.dropped, threading.Event()
+        self._queue.append(reached)
+        self._wake.set()
+        return reached.wait(timeout) and self.dropped == dropped
+
+    def finish(self) -> None:
+        if not self.flush() or self.dropped:
+            waiting = sum(isinstance(item, ReadableSpan) for item in list(self._queue))
+            log.warning("%d spans were dropped in all.", self.dropped + waiting)
+
+    def _start(self) -> None:
+        try:
+            threading.Thread(target=self._work, name="seatrial-spans", daemon=True).start()
+        except RuntimeError as error:  # The interpreter is shutting down.
+            self._drop(len(self._queue), describe(error))
+        # A child of multiprocessing leaves through os._exit, which skips atexit but not these finalizers.
+        if util := sys.modules.get("multiprocessing.util"):
+            util.Finalize(None, self.flush, exitpriority=0)
+
+    def _work(self) -> None:
+        while True:
+            self._wake.wait(DELAY_SECONDS)
+            self._wake.clear()
+            batch: list[ReadableSpan] = []
+            while self._queue:
+                item = self._queue.popleft()
+                if isinstance(item, ReadableSpan):
+                    batch.append(item)
+                if isinstance(item, threading.Event) or len(batch) == BATCH or not self._queue:
+                    self._send(batch)
+                    batch = []
+                if isinstance(item, threading.Event):
+                    item.set()
+            self._send(batch)
+
+    def _send(self, batch: Sequence[ReadableSpan]) -> None:
+        try:
+            if batch:
+                self._write([raw_span(span) for span in batch])
+        except Exception as error:
+            self._drop(len(batch), describe(error))
+
+    def _drop(self, count: int, why: str) -> None:
+        if not self.dropped:
+            log.warning("Spans are being dropped: %s", why)
+        self.dropped += count

@@ -1,0 +1,134 @@
+"""Gives each span that starts in this process to the trial that caused it."""
+
+import functools
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from opentelemetry import context
+from opentelemetry import trace as otel
+from opentelemetry.sdk.trace import Span
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+from seatrial.model.spans import RawSpan
+from seatrial.sdk.provider import join_provider, listener, raw_span
+from seatrial.sdk.spans import carry, under
+from seatrial.tracing.dialects import read_span
+from seatrial.tracing.recorded import new_id
+from seatrial.tracing.traces import MAX_SPANS
+
+_KEY = context.create_key("seatrial.recording")
+_open: dict[int, "Recording"] = {}
+
+OUTSIDE_TRIALS = context.set_value(_KEY, False, context.Context())
+"""For checks and judges, whose own calls belong to no trial."""
+
+_STRAY = (
+    "a call ran in a thread that is tied to no trial, so it is unknown which trial made it."
+    " Start the thread's work with seatrial.carry(function), or run with --concurrency 1"
+)
+_SAMPLED_OUT = (
+    "the program's OpenTelemetry set-up does not record this trace."
+    " Unset OTEL_SDK_DISABLED, and sample every trace, while you evaluate"
+)
+
+
+class Capture:
+    """Made once a run, after the agent is imported, so that a provider which the agent sets is the one joined."""
+
+    def __init__(self) -> None:
+        provider = join_provider()
+        self._sampler = getattr(provider, "sampler", None)
+        self._disabled = isinstance(provider.get_tracer("seatrial"), otel.NoOpTracer)
+        listener.claim = _claim
+        _carry_into_pools()
+
+    def start(self) -> "Recording":
+        recording = Recording()
+        if self._disabled or not self._samples(recording):
+            recording.gap = _SAMPLED_OUT
+        return recording
+
+    def _samples(self, recording: "Recording") -> bool:
+        if self._sampler is None or self._sampler is ALWAYS_ON:
+            return True
+        return bool(self._sampler.should_sample(recording.context, recording.key, "trial").decision.is_recording())
+
+
+class Recording:
+    """The spans of one trial. The agent runs within `context`."""
+
+    def __init__(self) -> None:
+        self.ids = new_id(128), new_id(64)
+        self.key = int(self.ids[0], 16)
+        self.context = context.set_value(_KEY, self, under(*self.ids, OUTSIDE_TRIALS))
+        self.gap: str | None = None
+        """Why the spans may not be all that the agent did."""
+        self._spans: list[Span] = []
+        self._strays: list[Span] = []
+        _open[self.key] = self
+
+    def add(self, span: Span) -> None:
+        if len(self._spans) < MAX_SPANS:
+            self._spans.append(span)
+        else:
+            self.gap = f"the trial made more than {MAX_SPANS:,} spans (SEATRIAL_MAX_SPANS)"
+
+    def close(self, unfinished: str | None = None) -> list[RawSpan]:
+        """Every span, under this trial's root. Those still running get the error `unfinished`."""
+        _open.pop(self.key, None)
+        self.context = OUTSIDE_TRIALS  # It refers back to this recording.
+        spans, self._spans = self._spans, []
+        if any(read_span(raw_span(stray)).kind in ("model", "tool") for stray in self._strays):
+            self.gap = _STRAY
+        trace_id, root_id = self.ids
+        raw_spans = [raw_span(span) for span in spans]
+        known = {raw.span_id for raw in raw_spans}
+        return [
+            raw._replace(
+                trace_id=trace_id,
+                parent_id=raw.parent_id if raw.parent_id in known else root_id,
+                error=raw.error if span.end_time else unfinished,
+            )
+            for span, raw in zip(spans, raw_spans, strict=True)
+        ]
+
+
+def _claim(span: Span, parent: context.Context | None) -> bool:
+    """By trace id, or else by context: some instrumentors start a trace of their own in the middle of a trial."""
+    recording = (
+        _open.get(span.get_span_context().trace_id) or context.get_value(_KEY, parent) or context.get_value(_KEY)
+    )
+    if isinstance(recording, Recording):
+        if recording.key in _open:
+            recording.add(span)
+        return True
+    if recording is False:
+        return True
+    running = list(_open.values())
+    if len(running) == 1:
+        running[0].add(span)
+        return True
+    for suspect in running:
+        if len(suspect._strays) < MAX_SPANS:
+            suspect._strays.append(span)
+    return False
+
+
+_patch_lock = threading.Lock()
+
+
+def _carry_into_pools() -> None:
+    """Agents run tools in thread pools, which pass no context on. Work submitted inside a trial now stays in it."""
+    with _patch_lock:
+        submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
+        if hasattr(submit, "__seatrial__"):
+            return
+
+        @functools.wraps(submit)
+        def carrying(pool: ThreadPoolExecutor, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+            return submit(pool, work if context.get_value(_KEY) is None else carry(work), *args, **kwargs)
+
+        carrying.__seatrial__ = True  # type: ignore[attr-defined]
+        ThreadPoolExecutor.submit = carrying  # type: ignore[method-assign, assignment]

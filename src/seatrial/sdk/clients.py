@@ -1,0 +1,37 @@
+"""One line to trace the OpenAI and Anthropic SDKs, through OpenInference's instrumentors."""
+
+import importlib
+import importlib.util
+from typing import TypeVar, overload
+
+from seatrial.errors import SeatrialError, missing_extra
+from seatrial.sdk.spans import _tracer
+
+C = TypeVar("C")
+
+_INSTRUMENTORS = {"openai": "OpenAIInstrumentor", "anthropic": "AnthropicInstrumentor"}
+
+
+@overload
+def instrument() -> None: ...
+@overload
+def instrument(client: C, /) -> C: ...
+def instrument(client: object = None, /) -> object:
+    """Traces every call of this client's SDK, streams included, and returns the client.
+
+    With no argument, it traces each of the two SDKs that is installed.
+    """
+    packages = {cls.__module__.partition(".")[0] for cls in type(client).__mro__}
+    sdks = [sdk for sdk in _INSTRUMENTORS if (importlib.util.find_spec(sdk) if client is None else sdk in packages)]
+    if not sdks:
+        raise SeatrialError("instrument() traces an OpenAI or Anthropic client. Record other calls with span().")
+    _tracer()
+    for sdk in sdks:
+        try:
+            module = importlib.import_module(f"openinference.instrumentation.{sdk}")
+        except ImportError as error:
+            raise missing_extra(f"tracing the {sdk} SDK", sdk) from error
+        instrumentor = getattr(module, _INSTRUMENTORS[sdk])()
+        if not instrumentor.is_instrumented_by_opentelemetry:
+            instrumentor.instrument()
+    return client

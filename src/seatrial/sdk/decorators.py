@@ -1,0 +1,173 @@
+"""`@trace` and `@tool`, for functions, coroutines and generators of both kinds."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from typing import Any, TypeVar, cast, overload
+
+from opentelemetry import context
+from opentelemetry import trace as otel
+
+from seatrial.model.spans import Kind
+from seatrial.sdk.spans import span
+from seatrial.values import jsonable
+
+F = TypeVar("F", bound=Callable[..., Any])
+Begin = Callable[[tuple[Any, ...], dict[str, Any]], span]
+
+TOOL_MARK = "__seatrial_tool__"
+_MAX_ITEMS = 10_000
+
+
+@overload
+def trace(function: F, /) -> F: ...
+@overload
+def trace(function: str | None = None, /, *, name: str | None = None, kind: Kind = "agent") -> Callable[[F], F]: ...
+def trace(function: Any = None, /, *, name: str | None = None, kind: Kind = "agent") -> Any:
+    """Records each call as a span, with the arguments that were passed and the result."""
+    if function is None or isinstance(function, str):
+        return lambda target: _traced(target, name or function, kind)
+    return _traced(function, name, kind)
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(function: str | None = None, /, *, name: str | None = None) -> Callable[[F], F]: ...
+def tool(function: Any = None, /, *, name: str | None = None) -> Any:
+    """Records each call as a tool call, which the `tools` and `steps` checks then see."""
+    return trace(function, name=name, kind="tool")
+
+
+def _traced(function: F, name: str | None, kind: Kind) -> F:
+    if isinstance(function, staticmethod | classmethod):
+        return cast("F", type(function)(_traced(function.__func__, name, kind)))
+    label = name or getattr(function, "__name__", type(function).__name__)
+    passed = _argument_namer(function)
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> span:
+        return span(label, kind=kind, input=passed(args, kwargs))
+
+    if inspect.isasyncgenfunction(function):
+        wrapper = _async_generator(function, begin)
+    elif inspect.isgeneratorfunction(function):
+        wrapper = _generator(function, begin)
+    elif inspect.iscoroutinefunction(function):
+        wrapper = _coroutine(function, begin)
+    else:
+        wrapper = _function(function, begin)
+    functools.update_wrapper(wrapper, function)
+    if kind == "tool":
+        setattr(wrapper, TOOL_MARK, True)
+    return cast("F", wrapper)
+
+
+def _argument_namer(function: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any]]:
+    """Names the arguments that were passed, without defaults, `self` or `cls`."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [item.name for item in parameters if item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD)]
+    rest = next((item.name for item in parameters if item.kind is item.VAR_POSITIONAL), "args")
+    skipped = int(names[:1] in (["self"], ["cls"]))
+
+    def passed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        named = dict(zip(names[skipped:], args[skipped:], strict=False))
+        if len(args) > len(names):
+            named[rest] = args[len(names) :]
+        return named | kwargs
+
+    return passed
+
+
+def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with begin(args, kwargs) as step:
+            result = function(*args, **kwargs)
+            step.record(output=result)
+            return result
+
+    return wrapper
+
+
+def _coroutine(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with begin(args, kwargs) as step:
+            result = await function(*args, **kwargs)
+            step.record(output=result)
+            return result
+
+    return wrapper
+
+
+class _Stream:
+    """A generator's span. It is current only while the generator runs, so the consumer's spans are not under it."""
+
+    def __init__(self, step: span) -> None:
+        self._step = step
+        self._inner = step._start()
+        self._recording = otel.get_current_span(self._inner).is_recording()
+        self._items: list[Any] = []
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        outer = context.get_current()
+        context.attach(self._inner)
+        try:
+            yield
+        finally:
+            self._inner = context.get_current()
+            context.attach(outer)
+
+    def keep(self, item: Any) -> Any:
+        if self._recording and len(self._items) <= _MAX_ITEMS:
+            self._items.append(jsonable(item) if len(self._items) < _MAX_ITEMS else "... [cut]")
+        return item
+
+    def __enter__(self) -> "_Stream":
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        is_text = all(isinstance(item, str) for item in self._items)
+        self._step.record(output="".join(self._items) if is_text else self._items)
+        self._step._end(error)
+
+
+def _generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        with _Stream(begin(args, kwargs)) as stream:
+            inner = function(*args, **kwargs)
+            resume, value = inner.send, None
+            while True:
+                try:
+                    with stream.running():
+                        item = resume(value)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, value = inner.send, (yield stream.keep(item))
+                except BaseException as thrown:  # `close` and `throw` are the inner generator's to answer.
+                    resume, value = inner.throw, thrown
+
+    return wrapper
+
+
+def _async_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        with _Stream(begin(args, kwargs)) as stream:
+            inner = function(*args, **kwargs)
+            resume, value = inner.asend, None
+            while True:
+                try:
+                    with stream.running():
+                        item = await resume(value)
+                except StopAsyncIteration:
+                    return
+                try:
+                    resume, value = inner.asend, (yield stream.keep(item))
+                except BaseException as thrown:
+                    resume, value = inner.athrow, thrown
+
+    return wrapper

@@ -1,0 +1,186 @@
+"""`span`, and the one-line records of thinking, state changes and feedback."""
+
+import contextlib
+import functools
+import os
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, Self, TypeVar
+
+from opentelemetry import context
+from opentelemetry import trace as otel
+
+from seatrial.errors import describe
+from seatrial.model.spans import Kind
+from seatrial.sdk.attributes import attribute
+from seatrial.tracing.dialects import genai, native
+from seatrial.tracing.messages import read_messages
+from seatrial.tracing.recorded import SCOPE, new_id
+from seatrial.values import jsonable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_INPUT_AND_OUTPUT = {
+    "model": (genai.INPUT_MESSAGES, genai.OUTPUT_MESSAGES),
+    "tool": (genai.TOOL_ARGUMENTS, genai.TOOL_RESULT),
+}
+_OPERATIONS = {"model": "chat", "tool": "execute_tool", "agent": "invoke_agent", "retrieval": "retrieval"}
+
+
+@functools.cache
+def _tracer() -> otel.Tracer:
+    """Found at the first span and not at import, so that the program can set its own provider first."""
+    if os.environ.get("SEATRIAL_STORE"):
+        from seatrial.sdk.sending import configure_from_environment
+
+        configure_from_environment()
+    return otel.get_tracer(SCOPE)
+
+
+class span:  # noqa: N801 (it is used like a function, as `contextlib.suppress` is)
+    """Records one step: `with span("search", kind="retrieval", input=query) as step: step.record(output=hits)`."""
+
+    def __init__(self, name: str, *, kind: Kind = "other", input: object = None, model: str | None = None) -> None:
+        self._name, self._kind, self._input, self._model = name, kind, input, model
+        self._span: otel.Span = otel.INVALID_SPAN
+
+    @property
+    def trace_id(self) -> str:
+        return f"{self._span.get_span_context().trace_id:032x}"
+
+    def record(
+        self,
+        *,
+        output: object = None,
+        model: str | None = None,
+        stop_reason: str | None = None,
+        input_tokens: int | None = None,
+        cache_read_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        output_tokens: int | None = None,
+    ) -> None:
+        """Adds what the step produced. `input_tokens` is the uncached input only."""
+        if not self._span.is_recording():
+            return
+        with contextlib.suppress(Exception):
+            if output is not None:
+                self._set_value(1, output, "assistant")
+            cached = (cache_read_tokens or 0) + (cache_write_tokens or 0)
+            known = {
+                genai.REQUEST_MODEL: model,
+                genai.FINISH_REASONS: stop_reason and [stop_reason],
+                genai.INPUT_TOKENS: None if input_tokens is None else input_tokens + cached,
+                genai.CACHE_READ_TOKENS: cache_read_tokens,
+                genai.CACHE_WRITE_TOKENS: cache_write_tokens,
+                genai.OUTPUT_TOKENS: output_tokens,
+            }
+            for key, value in known.items():
+                if value is not None:
+                    self._span.set_attribute(key, value)
+
+    def _set_value(self, side: int, value: object, role: str) -> None:
+        key = _INPUT_AND_OUTPUT.get(self._kind, (native.INPUT, native.OUTPUT))[side]
+        self._span.set_attribute(
+            key, attribute(read_messages(jsonable(value), role) if self._kind == "model" else value)
+        )
+
+    def _start(self, parent: context.Context | None = None, **extra: Any) -> context.Context:
+        """Starts the span, and returns a context in which it is the current one."""
+        attributes = {native.KIND: self._kind, **extra}
+        if self._kind in _OPERATIONS:
+            attributes[genai.OPERATION] = _OPERATIONS[self._kind]
+        if self._kind == "tool":
+            attributes[genai.TOOL_NAME] = self._name
+        with contextlib.suppress(Exception):
+            self._span = _tracer().start_span(self._name, parent, attributes=attributes)
+            if self._span.is_recording() and self._input is not None:
+                self._set_value(0, self._input, "user")
+            if self._model:
+                self.record(model=self._model)
+        return otel.set_span_in_context(self._span)
+
+    def _end(self, error: BaseException | None = None) -> None:
+        with contextlib.suppress(Exception):
+            if isinstance(error, Exception | SystemExit) and self._span.is_recording():
+                self._span.set_status(otel.StatusCode.ERROR, attribute(describe(error)))
+                stack = attribute("".join(traceback.format_tb(error.__traceback__)))
+                self._span.add_event(
+                    "exception", {"exception.type": type(error).__name__, "exception.stacktrace": stack}
+                )
+            elif error is not None:  # Closed early or cancelled: the caller's choice, not the step's failure.
+                self._span.set_attribute(native.STOPPED, type(error).__name__)
+            self._span.end()
+
+    def __enter__(self) -> Self:
+        self._outer = context.get_current()
+        context.attach(self._start())
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        # Not `detach`: a generator may be finished by another task or thread than the one that began it.
+        if otel.get_current_span() is self._span:
+            context.attach(self._outer)
+        self._end(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self.__exit__(_type, error, _traceback)
+
+
+def _note(step: span, output: object, parent: context.Context | None = None, **extra: Any) -> None:
+    step._start(parent, **extra)
+    step.record(output=output)
+    step._end()
+
+
+def thinking(text: str) -> None:
+    """Records the agent's reasoning. It is not counted as a step."""
+    _note(span("thinking", kind="thinking"), text)
+
+
+def state_change(what: str, *, before: object = None, after: object = None, why: str = "") -> None:
+    """Records that the agent changed something, and why. It is not counted as a step."""
+    _note(span(what, kind="state", input=before), after, None, **{native.REASON: attribute(why)})
+
+
+def feedback(trace_id: str | None = None, *, score: float | None = None, comment: str = "", name: str = "user") -> None:
+    """Records what a user thought of a trace, by default the current one. The score is from 0 (bad) to 1 (good)."""
+    with contextlib.suppress(TypeError, ValueError):
+        parent = None if trace_id is None else under(trace_id, new_id(64))
+        _note(span("feedback"), {"score": score, "comment": comment}, parent, **{native.FEEDBACK: name})
+
+
+def trace_id() -> str | None:
+    """The current trace's id, to keep for `feedback`."""
+    current = otel.get_current_span().get_span_context()
+    return f"{current.trace_id:032x}" if current.is_valid else None
+
+
+def under(trace_id: str, span_id: str, outer: context.Context | None = None) -> context.Context:
+    """A context whose spans become children of the given one."""
+    parent = otel.SpanContext(int(trace_id, 16), int(span_id, 16), False, otel.TraceFlags(otel.TraceFlags.SAMPLED))
+    return otel.set_span_in_context(otel.NonRecordingSpan(parent), outer)
+
+
+@contextlib.contextmanager
+def within(inner: context.Context) -> Iterator[None]:
+    token = context.attach(inner)
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+def carry(function: Callable[P, R]) -> Callable[P, R]:
+    """The function, tied to the current trace wherever it is called: `pool.submit(carry(search), query)`."""
+    current = context.get_current()
+
+    @functools.wraps(function)
+    def carried(*args: P.args, **kwargs: P.kwargs) -> R:
+        with within(current):
+            return function(*args, **kwargs)
+
+    return carried
