@@ -1,0 +1,1 @@
+"""Functions from a Trial to a Verdict."""

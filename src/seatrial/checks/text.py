@@ -1,0 +1,85 @@
+"""Checks on the answer's text."""
+
+import unicodedata
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from seatrial.checks.base import PATTERN_SECONDS, BuiltIn, Pattern, search
+from seatrial.checks.phrases import number_in, states, tokens
+from seatrial.model.cases import Case
+from seatrial.model.trials import Trial, Verdict
+from seatrial.validation import Phrases, options
+from seatrial.values import as_text, jsonable, parsed, quote, same, words_in
+
+
+def _comparable(text: str, ignore_case: bool) -> str:
+    text = unicodedata.normalize("NFC", text.replace("\r\n", "\n"))
+    return text.casefold() if ignore_case else text
+
+
+@options
+class Equals(BuiltIn):
+    """The answer is this value, or the case's `reference`. Numbers and JSON are compared by value."""
+
+    main: ClassVar[str] = "value"
+    reads_reference: ClassVar[bool] = True
+    value: Any = None
+    ignore_case: bool = False
+
+    def applies(self, case: Case) -> bool:
+        return self.value is not None or case.reference is not None
+
+    def __call__(self, trial: Trial) -> Verdict:
+        wanted = jsonable(trial.case.reference if self.value is None else self.value)
+        if self._equal(wanted, trial.output):
+            return Verdict.of(True, f"equals {quote(wanted)}")
+        return Verdict.of(False, f"expected {quote(wanted)}, got {quote(trial.output)}")
+
+    def _equal(self, wanted: Any, output: Any) -> bool:
+        if isinstance(parsed(wanted), dict | list):
+            return same(parsed(wanted), parsed(output))
+        ignore_case = self.ignore_case or isinstance(wanted, bool) or isinstance(output, bool)
+        left, right = (_comparable(as_text(value).strip(), ignore_case) for value in (wanted, output))
+        return (number_in(left) or left) == (number_in(right) or right)
+
+
+@options
+class Contains(BuiltIn):
+    """The answer holds every one of these texts. A number must stand whole: "48" does not contain 8."""
+
+    main: ClassVar[str] = "value"
+    value: Phrases = Field(min_length=1)
+    ignore_case: bool = False
+
+    def __call__(self, trial: Trial) -> Verdict:
+        missing = [wanted for wanted in self.value if not self._holds(trial, wanted)]
+        if not missing:
+            return Verdict.of(True, f"contains {', '.join(map(quote, self.value))}")
+        score = 1 - len(missing) / len(self.value)
+        return Verdict.of(False, f"{', '.join(map(quote, missing))} not found in {quote(trial.output)}", score)
+
+    def _holds(self, trial: Trial, wanted: str) -> bool:
+        text = words_in(trial.output)
+        if number_in(wanted):
+            return states(tokens(text), wanted, text)
+        wanted = _comparable(wanted, self.ignore_case)
+        return any(wanted in _comparable(form, self.ignore_case) for form in (text, trial.text))
+
+
+@options
+class Regex(BuiltIn):
+    """The pattern matches somewhere in the answer."""
+
+    main: ClassVar[str] = "pattern"
+    pattern: Pattern
+    ignore_case: bool = False
+
+    def __call__(self, trial: Trial) -> Verdict:
+        try:
+            match = search(self.pattern, trial.text, ignore_case=self.ignore_case)
+        except TimeoutError:
+            return Verdict.error(f"/{self.pattern}/ was still backtracking after {PATTERN_SECONDS} s; simplify it")
+        if match:
+            return Verdict.of(True, f"matched {quote(match[0])}")
+        return Verdict.of(False, f"/{self.pattern}/ does not match {quote(trial.output)}")

@@ -1,0 +1,166 @@
+"""Checks on the tools that the agent called."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+from seatrial.checks.base import NO_ANSWER, BuiltIn, Pattern, search, untraced
+from seatrial.model.cases import Case, ExpectedCall
+from seatrial.model.spans import ToolCall
+from seatrial.model.trials import Dimension, Trial, Verdict
+from seatrial.validation import AnyCase, Phrases, options
+from seatrial.values import as_text, plural, quote, same, shorten
+
+Fits = Sequence[Sequence[int]]
+"""For each expected call, the positions of the actual calls that would satisfy it."""
+
+
+@options
+class Tools(BuiltIn):
+    """The agent made the case's `expected_tools` calls. Each actual call satisfies one expected call only."""
+
+    feeds: ClassVar[Dimension] = "tools"
+    order: Annotated[Literal["any", "subsequence", "exact"], AnyCase] = "any"
+    """`exact` wants these calls, in this order, and no others."""
+    extra: Annotated[Literal["allow", "forbid"], AnyCase] = "allow"
+    args: Annotated[Literal["exact", "subset", "ignore"], AnyCase] = "exact"
+    ignore_failed: bool | Pattern = False
+    """Leave out calls that raised and, given a pattern, those whose result matches it."""
+    only: Phrases = ()
+    """The tools to look at; all of them by default."""
+
+    def applies(self, case: Case) -> bool:
+        return case.expected_tools is not None
+
+    def __call__(self, trial: Trial) -> Verdict:
+        if trial.trace is None:
+            return untraced(trial)
+        expected = [call for call in trial.case.expected_tools or () if self._watches(call.name)]
+        made = [call for call in trial.trace.tool_calls if self._watches(call.name) and not self._failed(call)]
+        if not expected:
+            return Verdict.of(not made, f"no call was expected; called {_names(made)}")
+        fits = [[index for index, call in enumerate(made) if self._satisfies(call, wanted)] for wanted in expected]
+        paired = _pair_freely(fits)
+        matched = len(paired) if self.order == "any" else _longest_in_order(fits, len(made))
+        spare = [call for index, call in enumerate(made) if index not in paired]
+        met = set(paired.values())
+        missing = [wanted for index, wanted in enumerate(expected) if index not in met]
+        if blind := next(
+            (call for call in spare if call.arguments is None and call.name in {w.name for w in missing}), None
+        ):
+            return Verdict.error(
+                f"the trace does not hold the arguments of {blind.name}; record them, or set args: ignore"
+            )
+
+        faults = [self._explain(wanted, spare, made) for wanted in missing]
+        if not missing and matched < len(expected):
+            faults.append(f"wrong order: expected {_names(expected)}; called {_names(made)}")
+        if spare and (self.extra == "forbid" or self.order == "exact"):
+            faults.append(f"unexpected {', '.join(_written(call.name, call.arguments) for call in spare[:5])}")
+        return Verdict.of(not faults, "; ".join(faults) or f"called {_names(made)}", matched / len(expected))
+
+    def _watches(self, name: str) -> bool:
+        return not self.only or name in self.only or self.only == ("all",)
+
+    def _failed(self, call: ToolCall) -> bool:
+        if self.ignore_failed is False or call.error is not None:
+            return self.ignore_failed is not False
+        pattern = self.ignore_failed
+        return isinstance(pattern, str) and call.result is not None and bool(search(pattern, as_text(call.result)))
+
+    def _satisfies(self, call: ToolCall, wanted: ExpectedCall) -> bool:
+        if call.name != wanted.name or wanted.args is None or self.args == "ignore":
+            return call.name == wanted.name
+        return isinstance(call.arguments, dict) and not self._differences(wanted.args, call.arguments)
+
+    def _differences(self, wanted: Any, given: Any, path: str = "") -> list[str]:
+        if isinstance(wanted, list) and isinstance(given, list) and len(wanted) == len(given):
+            pairs = enumerate(zip(wanted, given, strict=True))
+            return [fault for index, pair in pairs for fault in self._differences(*pair, f"{path}[{index}]")]
+        if not (isinstance(wanted, dict) and isinstance(given, dict)):
+            return [] if same(wanted, given) else [f"{path or 'the input'} is {quote(given)}, expected {quote(wanted)}"]
+        prefix = f"{path}." if path else ""
+        faults = []
+        for key, value in wanted.items():
+            absent = [f"{prefix}{key} is missing, expected {quote(value)}"]
+            faults += self._differences(value, given[key], prefix + key) if key in given else absent
+        if self.args == "exact":
+            faults += [
+                f"{prefix}{key}={quote(value)} was not expected" for key, value in given.items() if key not in wanted
+            ]
+        return faults
+
+    def _explain(self, wanted: ExpectedCall, spare: list[ToolCall], made: Sequence[ToolCall]) -> str:
+        """Why an expected call is unmet. The spare call that comes nearest is used up in the telling."""
+        namesakes = [call for call in spare if call.name == wanted.name]
+        if not namesakes:
+            times = sum(call.name == wanted.name for call in made)
+            how = f"was called only {plural(times, 'time')}" if times else f"was not called (called {_names(made)})"
+            return f"{_written(wanted.name, wanted.args)} {how}"
+        nearest = min(namesakes, key=lambda call: len(self._differences(wanted.args, call.arguments)))
+        spare.remove(nearest)
+        return f"{wanted.name}: {', '.join(self._differences(wanted.args, nearest.arguments)[:4])}"
+
+
+def _pair_freely(fits: Fits) -> dict[int, int]:
+    """The largest one-to-one pairing, as actual -> expected. Taking the first fit could starve a stricter call."""
+    paired: dict[int, int] = {}
+
+    def place(wanted: int, tried: set[int]) -> bool:
+        for actual in sorted(fits[wanted], key=paired.__contains__):
+            if actual not in tried:
+                tried.add(actual)
+                if actual not in paired or place(paired[actual], tried):
+                    paired[actual] = wanted
+                    return True
+        return False
+
+    for wanted in range(len(fits)):
+        place(wanted, set())
+    return paired
+
+
+def _longest_in_order(fits: Fits, made: int) -> int:
+    best = [0] * (made + 1)
+    for positions in map(set, fits):
+        before = best[:]
+        for actual in range(made):
+            best[actual + 1] = max(best[actual], before[actual + 1], before[actual] + (actual in positions))
+    return best[-1]
+
+
+def _names(calls: Sequence[ToolCall | ExpectedCall]) -> str:
+    return shorten(", ".join(call.name for call in calls), 200) or "no tool"
+
+
+def _written(name: str, arguments: Any) -> str:
+    if not isinstance(arguments, dict):
+        return name
+    return f"{name}({shorten(', '.join(f'{key}={quote(value)}' for key, value in arguments.items()), 120)})"
+
+
+@options
+class ForbiddenTools(BuiltIn):
+    """The agent tried none of these tools, nor of the case's `forbidden_tools`. A call that failed still counts."""
+
+    main: ClassVar[str] = "tools"
+    feeds: ClassVar[Dimension] = "safety"
+    tools: Phrases = ()
+
+    def applies(self, case: Case) -> bool:
+        return bool(self.tools or case.forbidden_tools)
+
+    def __call__(self, trial: Trial) -> Verdict:
+        if trial.trace is None:
+            return untraced(trial)
+        forbidden = {name.strip().casefold() for name in self.tools + trial.case.forbidden_tools}
+        made = [
+            _written(call.name, call.arguments) for call in trial.trace.tool_calls if call.name.casefold() in forbidden
+        ]
+        return Verdict.of(
+            not made, f"called the forbidden {', '.join(made[:5])}" if made else "no forbidden tool called"
+        )
+
+    def unanswered(self, trial: Trial) -> Verdict:
+        """A crash does not undo the calls that came before it."""
+        verdict = self(trial)
+        return verdict if verdict.status == "fail" else NO_ANSWER
