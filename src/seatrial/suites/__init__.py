@@ -1,0 +1,1 @@
+"""Reading and validating suites, cases and transcripts."""

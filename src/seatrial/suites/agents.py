@@ -1,0 +1,60 @@
+"""The ways in which a suite can name its agent."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic import Field
+
+from seatrial.errors import InvalidValueError, suggest
+from seatrial.processes import CommandLine
+from seatrial.validation import Phrase, Text, build, key_name, options
+
+
+@options
+class FunctionAgent:
+    """A function, or an object with `run` or `run_with_trace`."""
+
+    function: Any
+    """As `file.py:name` or `package.module:name`."""
+    args: dict[str, Any] = Field(default_factory=dict)
+    """Keyword arguments for every call, such as a model's name."""
+
+
+@options
+class CommandAgent:
+    """A program that reads the input on stdin and prints its answer. No shell runs it."""
+
+    command: CommandLine
+    env: dict[str, Text] = Field(default_factory=dict)
+
+
+@options
+class HttpAgent:
+    """An endpoint that gets one POST of JSON for each trial."""
+
+    url: Phrase
+    headers: dict[str, Text] = Field(default_factory=dict)
+    """Write `${VARIABLE}` for a secret."""
+    body: Any = Field(default_factory=lambda: {"input": "${input}"})
+    """`${input}` stands for the case's input."""
+    output: Text | None = None
+    """The path of the answer in the reply, such as `choices.0.message.content`."""
+
+
+AgentSettings = FunctionAgent | CommandAgent | HttpAgent
+
+_KINDS: dict[str, Callable[..., AgentSettings]] = {"function": FunctionAgent, "command": CommandAgent, "url": HttpAgent}
+
+
+def agent_settings(written: Any) -> AgentSettings:
+    if isinstance(written, str) and written.startswith(("http://", "https://")):
+        return HttpAgent(url=written)
+    if isinstance(written, list | tuple):
+        raise InvalidValueError("a list is not an agent. For a program, write {command: [program, argument]}.")
+    if not isinstance(written, Mapping):
+        return FunctionAgent(function=written)
+    for key in written:
+        if kind := _KINDS.get(key_name(key)):
+            return build(kind, written)
+    first = str(next(iter(written), ""))
+    raise InvalidValueError(f"an agent has a 'function', a 'command' or a 'url'. {suggest(first, _KINDS)}", first)

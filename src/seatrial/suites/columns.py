@@ -1,0 +1,153 @@
+"""A table's columns as fields, and its cells as their values."""
+
+import itertools
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from seatrial.errors import InvalidValueError, nearest
+from seatrial.model.cases import ALIASES
+from seatrial.suites.places import Place
+from seatrial.suites.sheets import BROKEN_CELL, Row
+from seatrial.suites.yaml_files import parse_yaml
+from seatrial.validation import key_name
+from seatrial.values import parsed, quote
+
+Notify = Callable[[str], None]
+
+# These stand in for a field only where no column has its proper name.
+_HEADINGS = {
+    **ALIASES,
+    **dict.fromkeys(("question", "prompt"), "input"),
+    **dict.fromkeys(("expected", "expected_output", "expected_answer"), "reference"),
+    "case_id": "id",
+}
+_NOTHING = ("-", "–", "—", "n/a", "na", "null", "nan")
+_RULE = re.compile(r"[-=_:\s]*")
+
+
+@dataclass(frozen=True)
+class Columns:
+    fields: Collection[str]
+    notify: Notify
+
+    def score(self, cells: list[str]) -> int:
+        names = [_HEADINGS.get(name, name) for name in (key_name(cell[:80]) for cell in cells[:500])]
+        known = sum(name in self.fields for name in names)
+        return known if "input" in names or known > 1 else 0
+
+    def refuse_misspelling(self, name: str) -> None:
+        """A misspelt `forbidden_facts` that became metadata would be a check that never runs."""
+        folded = key_name(name)
+        near = nearest(folded, [*self.fields, *ALIASES], cutoff=0.8)
+        if near and not folded.startswith("metadata_"):
+            raise InvalidValueError(
+                f"{name!r} looks like a misspelt {near!r}. Rename it to that or, to keep it as extra data, to"
+                f" 'metadata.{name}'.",
+                name,
+            )
+
+    def records(self, table: Iterator[Row]) -> Iterator[tuple[dict[str, Any], Place]]:
+        header, place = next(table)
+        with place.reporting():
+            names = self._names(header)
+        if extra := [name for name in names if name and name not in self.fields]:
+            self.notify(f"{place.file}: kept as metadata, and not checked: {', '.join(extra)}")
+        for cells, place in table:
+            if cells == header or all(_RULE.fullmatch(cell) for cell in cells):
+                continue
+            if (
+                len(names) > 1
+                and cells[0].startswith("#")
+                and not any(cells[1:])
+                and (len(cells) == 1 or names[0] != "input")
+            ):
+                continue
+            try:
+                yield self._record(names, cells), place
+            except InvalidValueError as error:
+                raise place.explain(error) from error
+
+    def _names(self, header: list[str]) -> list[str]:
+        folded = [key_name(cell) for cell in header]
+        names: list[str] = []
+        for cell, name in zip(header, folded, strict=True):
+            alias = _HEADINGS.get(name)
+            field = name if name in self.fields else alias if alias not in (*folded, *names) else None
+            if not field and not alias and name:
+                self.refuse_misspelling(cell.strip())
+            if (chosen := field or cell.strip()) and chosen in names:
+                raise InvalidValueError(f"the column {cell!r} is there twice. Keep one, or rename the other.")
+            names.append(chosen)
+        return names
+
+    def _record(self, names: list[str], cells: list[str]) -> dict[str, Any]:
+        record: dict[str, Any] = {}
+        extra = {}
+        if stray := next((cell for cell in cells[len(names) :] if cell.strip()), None):
+            raise InvalidValueError(
+                f"the row has more cells than the header ({quote(stray)}). Name its column, or put text that holds"
+                ' the separator in "quotes".'
+            )
+        for number, (name, cell) in enumerate(itertools.zip_longest(names, cells, fillvalue=""), start=1):
+            if not cell.strip():
+                continue
+            if name not in self.fields:
+                extra[name.removeprefix("metadata.") or f"column {number}"] = cell.removeprefix(BROKEN_CELL).strip()
+            elif cell.startswith(BROKEN_CELL):
+                what = cell.removeprefix(BROKEN_CELL)
+                raise InvalidValueError(
+                    f"{name!r} has no value, only {what}. Mend the formula, and save the sheet again."
+                )
+            else:
+                record[name] = self._value(name, cell.replace("\r\n", "\n"))
+        if "output" in names:
+            record.setdefault("output", None if "messages" in record else "")
+        if extra and isinstance(record.setdefault("metadata", {}), dict):
+            record["metadata"] |= extra
+        return record
+
+    def _value(self, name: str, cell: str) -> Any:
+        text = cell.strip()
+        if name in ("input", "output"):
+            return cell
+        if name in ("id", "case", "category", "reference"):
+            return text
+        if text.casefold() in _NOTHING:
+            return None
+        if name == "known_failure":
+            return None if text.casefold() in ("no", "false", "0") else text
+        if name in ("metadata", "labels", "messages"):
+            return parsed(text)
+        if name.endswith("_facts"):
+            return self._facts(name, text)
+        if name.endswith("_tools") or name == "checks":
+            return _items(name, text)
+        return text
+
+    def _facts(self, name: str, text: str) -> list[Any]:
+        if text[0] == "[" and text[-1] == "]":
+            return list(parsed(text) if isinstance(parsed(text), list) else parse_yaml(text))
+        facts = _split(text, r"[\n;|]")
+        if len(facts) == 1 and re.search(r"\D,|,\D", text):
+            doubt = f"{quote(text)} may be one fact or several. Separate facts with ';', or write [\"one, whole\"]."
+            # Read whole, a list of forbidden words would never be found, and so would always pass.
+            if name == "forbidden_facts":
+                raise InvalidValueError(f"in {name!r}, {doubt}")
+            self.notify(f"in {name!r}, a cell with commas is read as one fact: {doubt}")
+        return facts
+
+
+def _split(text: str, separators: str) -> list[str]:
+    return [item.strip() for item in re.split(separators, text) if item.strip()]
+
+
+def _items(name: str, text: str) -> Any:
+    if text.casefold() == "none":
+        return []
+    if text[0] in "[{" or (name == "checks" and re.search(r":\s", text)):
+        value = parse_yaml(text)
+        several = name == "checks" and isinstance(value, Mapping)
+        return [{key: item} for key, item in value.items()] if several else value
+    return _split(text, r"[\n;|,]")

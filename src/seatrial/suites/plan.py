@@ -1,0 +1,181 @@
+"""A suite made ready: its cases read and its checks built, with every mistake found before an agent is called."""
+
+import functools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from seatrial.checks.base import Surroundings
+from seatrial.checks.catalog import IMPLIED, Check, make_check, split_check
+from seatrial.errors import InvalidValueError, SeatrialError
+from seatrial.judges.judge import Judge, JudgeSettings, judge_settings
+from seatrial.model.cases import CASE_FIELDS, Case
+from seatrial.suites.columns import Columns, Notify
+from seatrial.suites.places import Place
+from seatrial.suites.records import Record, read_records
+from seatrial.suites.suite import Suite
+from seatrial.values import digest, jsonable, plural, quote
+
+MAX_CASES = int(os.environ.get("SEATRIAL_MAX_CASES", "1000000"))
+
+# Nothing that decides a verdict, so editing them leaves a case comparable with its baseline.
+_NOT_CONTENT = frozenset(("category", "critical", "known_failure", "min_steps", "metadata"))
+# A case's own options for these replace the suite's; other checks add up.
+_NEAREST_WINS = ("tools", "steps")
+
+
+class Planned(NamedTuple):
+    case: Case
+    checks: tuple[Check, ...]
+
+
+class Plan:
+    """`only` names the checks to run in place of all the suite's. A bare name keeps the suite's options for it."""
+
+    def __init__(self, suite: Suite, notify: Notify, only: Sequence[Any] = ()) -> None:
+        self.suite = suite
+        self.notify = notify
+        self._surroundings = Surroundings(suite.folder, self._connect_judge)
+        self._judge: Judge | None = None
+        self._built: dict[str, Check] = {}
+        self._lists: dict[tuple[int, ...], tuple[Check, ...]] = {}
+        with suite.place.at("judge").reporting():
+            self._judge_settings: JudgeSettings | None = None if suite.judge is None else judge_settings(suite.judge)
+        try:
+            self._only = [split_check(item) for item in only]
+            self._given = [self._check({kind: value}) for kind, value in self._only if value is not None]
+        except InvalidValueError as error:
+            raise SeatrialError(f"--check: {error}") from error
+        self._names = {kind for kind, value in self._only if value is None}
+        self.shared = self._make(suite.checks, suite.place.at("checks"))
+        self._implied = [self._check(kind) for kind in IMPLIED if not only or kind in self._names]
+
+    @property
+    def judge_version(self) -> str | None:
+        """None until some check has asked for the judge."""
+        return self._judge.settings.version if self._judge else None
+
+    @property
+    def check_versions(self) -> dict[str, str]:
+        versions: dict[str, list[str]] = {}
+        for check in (*self.shared, *self._given):
+            versions.setdefault(check.name, []).append(check.version)
+        return {name: "+".join(sorted(found)) for name, found in sorted(versions.items())}
+
+    def _connect_judge(self) -> Judge | None:
+        if self._judge is None and self._judge_settings:
+            with self.suite.place.at("judge").reporting():
+                self._judge = Judge(self._judge_settings, self.suite.prices)
+        return self._judge
+
+    def _check(self, written: Any) -> Check:
+        key = repr(written) if not callable(written) else str(id(written))
+        if key not in self._built:
+            self._built[key] = make_check(written, self._surroundings)
+        return self._built[key]
+
+    def _make(self, written: Sequence[Any], place: Place, subject: str = "") -> list[Check]:
+        checks = []
+        for index, item in enumerate(written):
+            try:
+                kind, _ = split_check(item)
+                if not self._only or kind in self._names:
+                    checks.append(self._check(item))
+            except InvalidValueError as error:
+                raise place.at(index).explain(error, subject) from error
+        return checks
+
+    def checks_for(self, case: Case, place: Place) -> tuple[Check, ...]:
+        subject = f"case {case.id!r}: "
+        own = self._make(case.checks, place.at("checks"), subject) if case.checks else []
+        if idle := next((check for check in own if not check.run.applies(case)), None):
+            raise place.at("checks").error(f"{subject}{_nothing_for(idle)}")
+        replaced = {check.kind for check in own if check.kind in _NEAREST_WINS}
+        checks = [*(check for check in self.shared if check.kind not in replaced), *own, *self._given]
+        named = {check.kind for check in checks}
+        checks[:0] = [check for check in self._implied if check.kind not in named and check.run.applies(case)]
+        checks += [self._bare(kind) for kind in sorted(self._names - named - set(IMPLIED))]
+        if not any(check.run.applies(case) for check in checks):
+            cure = _nothing_for(checks[0]) if checks else "Give it expected_facts, expected_tools or checks."
+            if self._only:
+                cure = "None of the checks chosen with --check applies to it. Choose cases with --case or --category."
+            elif not checks and case.reference is not None:
+                cure = "A reference alone checks nothing: add `checks: [equals]` or `checks: [quality]`."
+            raise place.error(f"{subject}nothing checks it. {cure}")
+        return self._lists.setdefault(tuple(map(id, checks)), tuple(checks))
+
+    def _bare(self, kind: str) -> Check:
+        try:
+            return self._check(kind)
+        except InvalidValueError as error:
+            raise SeatrialError(f"--check {error} (Write it as --check {kind}=VALUE.)") from error
+
+    def read_cases(self) -> Iterator[tuple[Case, Place]]:
+        seen: dict[str, Place] = {}
+        for written, place in self._records():
+            case = make_case(written, place)
+            if case.id in seen:
+                raise place.at("id").error(
+                    f"the id {case.id!r} is repeated; {seen[case.id]} has it too. Give each case its own id."
+                    " (One without an id gets it from its input. To run a case several times, set 'trials'.)"
+                )
+            if len(seen) == MAX_CASES:
+                raise place.error(f"the suite has over {MAX_CASES:,} cases. Split it, or raise SEATRIAL_MAX_CASES.")
+            seen[case.id] = place
+            yield case, place
+
+    def _records(self) -> Iterator[Record]:
+        columns = Columns(CASE_FIELDS, self.notify)
+        for index, source in enumerate(self.suite.cases):
+            place = self.suite.place.at("cases", index)
+            if not isinstance(source, str | os.PathLike):
+                yield source, place
+                continue
+            path = self.suite.folder / Path(os.fspath(source).replace("\\", "/")).expanduser()
+            if not path.suffix[1:].isalnum() and not path.exists():
+                raise place.error(f"{quote(str(source))} is neither a case nor a file. Write a case as `- input: ...`.")
+            with place.reporting():
+                yield from read_records(path, columns)
+
+    def review(self, planned: Sequence[Planned]) -> None:
+        """Points out what was written and will never be looked at."""
+        for check in self.shared:
+            if not any(check.run.applies(case) for case, _ in planned):
+                self.notify(f"no case is judged by the check {check.name!r}: {_nothing_for(check)}")
+        reads = functools.cache(lambda key: any(check.run.reads_reference for check in self._lists[key]))
+        unread = sum(case.reference is not None and not reads(tuple(map(id, checks))) for case, checks in planned)
+        if unread and not self._only:
+            self.notify(f"no check reads the reference of {plural(unread, 'case')}. `equals` and `quality` would.")
+
+
+def _nothing_for(check: Check) -> str:
+    needs = {
+        "equals": "a value or a reference",
+        "facts": "expected_facts or forbidden_facts",
+        "tools": "expected_tools",
+        "steps": "a limit or max_steps",
+    }
+    return f"{check.name} needs {needs.get(check.kind, check.kind)}."
+
+
+def make_case(written: Any, place: Place) -> Case:
+    if isinstance(written, Case):
+        return written
+    if not isinstance(written, Mapping):
+        raise place.error(f"a case is a mapping with an 'input', but this is {quote(jsonable(written))}.")
+    try:
+        return Case(**written)
+    except InvalidValueError as error:
+        name = next((f"case {quote(written[key])}: " for key in ("id", "input", "query") if written.get(key)), "")
+        raise place.explain(error, name) from error
+
+
+def case_version(case: Case, fields: Mapping[str, Any], checks: Sequence[Check], shared: Mapping[str, str]) -> str:
+    """A hash of all that this case's verdicts depend on, apart from the checks that every case has."""
+    content = {name: value for name, value in fields.items() if name not in _NOT_CONTENT}
+    if case.checks:
+        content["checks"] = sorted(check.version for check in checks if check.version not in shared.get(check.name, ""))
+    if case.metadata and any(check.kind == "python" for check in checks):
+        content["metadata"] = fields["metadata"]
+    return digest(content)

@@ -1,0 +1,59 @@
+"""The records of a file in any format that cases and transcripts come in."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from seatrial.loading import no_such_file
+from seatrial.suites.columns import Columns
+from seatrial.suites.json_files import read_json
+from seatrial.suites.places import Place, shown
+from seatrial.suites.sheets import read_delimited, read_workbook
+from seatrial.suites.yaml_files import read_yaml
+from seatrial.validation import key_name
+
+Record = tuple[Any, Place]
+
+_TABLES = {".csv": read_delimited, ".tsv": read_delimited, ".txt": read_delimited, ".xlsx": read_workbook}
+_JSON = (".json", ".jsonl", ".ndjson")
+_YAML = (".yaml", ".yml")
+
+
+def read_records(path: Path, columns: Columns) -> Iterator[Record]:
+    """A file with no record is refused: its cases would otherwise go missing in silence."""
+    if not path.is_file():
+        raise no_such_file(path)
+    found = False
+    for record in _records(path, columns):
+        found = True
+        yield record
+    if not found:
+        raise Place(shown(path), 1).error("the file has no cases. Add one, with at least an 'input'.")
+
+
+def _records(path: Path, columns: Columns) -> Iterator[Record]:
+    suffix = path.suffix.casefold()
+    if suffix in _TABLES:
+        tables = 0
+        for tables, table in enumerate(_TABLES[suffix](path, columns.score), start=1):
+            if tables == 2:
+                columns.notify(f"{shown(path)}: several sheets hold cases, and all are read. Hide one to leave it out.")
+            yield from columns.records(table)
+        if not tables:
+            cure = "Add a row that names the columns, one of them 'input', and the cases under it."
+            raise Place(shown(path), 1).error(f"no header was found, so there are no cases. {cure}")
+    elif suffix in _JSON + _YAML:
+        for document, place in read_json(path) if suffix in _JSON else [read_yaml(path)]:
+            yield from _items(document, place)
+    else:
+        known = ", ".join(sorted({*_TABLES, *_JSON, *_YAML} - {".txt", ".yml", ".ndjson"}))
+        raise Place(shown(path)).error(f"this kind of file cannot be read. Save it as one of: {known}.")
+
+
+def _items(document: Any, place: Place) -> Iterator[Record]:
+    if isinstance(document, dict) and len(document) == 1 and key_name(key := next(iter(document))) == "cases":
+        document, place = document[key], place.at(key)
+    if isinstance(document, list):
+        yield from ((item, place.at(index)) for index, item in enumerate(document))
+    elif document is not None:
+        yield document, place
