@@ -1,0 +1,197 @@
+"""The gate: one verdict for a run, with its reasons."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from seatrial.gate.baseline import Baseline
+from seatrial.gate.comparison import Comparison
+from seatrial.gate.figures import amount, listed, percent, target_text
+from seatrial.gate.regression import Finding, assess
+from seatrial.gate.scorecard import TOLERANCE, exceeds, goal
+from seatrial.gate.summary import Summary
+from seatrial.model.runs import Gate, GateVerdict, RunRecord
+from seatrial.model.settings import GateSettings, ScorecardSettings
+from seatrial.model.trials import Dimension
+from seatrial.stats.rates import rate
+from seatrial.values import plural
+
+# A baseline keeps hundredths of a second, so less growth than this is rounding.
+_LATENCY_FLOOR = 0.02
+_MAX_REASONS = 50
+
+
+def mismatch(old: Baseline | RunRecord, new: Baseline | RunRecord) -> str | None:
+    """Why the results of the two do not compare, if they were scored differently."""
+    if old.judge and new.judge and old.judge != new.judge:
+        return f"the judge changed from {old.judge} to {new.judge}"
+    if changed := sorted(name for name in {*old.checks, *new.checks} if old.checks.get(name) != new.checks.get(name)):
+        return f"the suite's checks changed ({listed(changed)})"
+    return None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    gate: Gate
+    finding: Finding | None = None
+    """What the comparison with the baseline asks for next, where more trials could still change the verdict."""
+
+
+class Gatekeeper:
+    def __init__(
+        self, record: RunRecord, summary: Summary, settings: GateSettings, scorecard: ScorecardSettings
+    ) -> None:
+        self._record, self._summary, self._settings, self._scorecard = record, summary, settings, scorecard
+        self._failed = [f"{case} {why}" for case, why in summary.vetoes.items()]
+        self._unmeasured: list[str] = []
+        self._notes: list[str] = []
+        self._by_targets = False
+
+    def decide(self, baseline: Baseline | None, rounds: int | None) -> Judgement:
+        """`rounds` is how many have been run, or None where no more can be."""
+        record, summary = self._record, self._summary
+        self._count_errors()
+        self._note_known_failures()
+        if not record.complete:
+            done = f"{len(summary.cases):,} of {plural(record.planned, 'case')} have results"
+            self._unmeasured.insert(0, f"the run is incomplete ({done}); finish it with `seatrial run --resume`")
+            return Judgement(self._gate(None))
+        if "shard" in record.selection:
+            return Judgement(
+                self._gate(Finding("inconclusive", ["this is one shard; `seatrial merge` gates the whole"]))
+            )
+        comparison = self._compare(baseline)
+        finding = None
+        if comparison:
+            finding = self._with_growth(comparison, assess(comparison, self._settings, rounds))
+            self._note_changes(comparison, finding)
+        if self._settings.targets or self._by_targets:
+            self._failed += self._missed_targets()
+        self._failed += self._missed_floors()
+        gate = self._gate(finding)
+        return Judgement(gate, None if self._failed or self._unmeasured else finding)
+
+    def _gate(self, finding: Finding | None) -> Gate:
+        found = finding or Finding("pass")
+        verdict: GateVerdict = "failed" if self._failed else found.verdict
+        if self._unmeasured and verdict in ("pass", "inconclusive"):
+            verdict = "error"
+        strict = self._settings.inconclusive == "fail" and "shard" not in self._record.selection
+        code = {"pass": 0, "inconclusive": int(strict), "error": 3}.get(verdict, 1)
+        reasons = [*self._failed, *found.reasons, *self._unmeasured]
+        if len(reasons) > _MAX_REASONS:
+            reasons[_MAX_REASONS:] = [f"and {len(reasons) - _MAX_REASONS:,} more"]
+        return Gate(
+            verdict=verdict,
+            reasons=reasons,
+            notes=self._notes,
+            exit_code=2 if self._summary.unjudged else code,
+            broken=found.broken,
+        )
+
+    def _count_errors(self) -> None:
+        summary = self._summary
+        if summary.unjudged:
+            cases = listed(list(dict.fromkeys(summary.unjudged)))
+            self._unmeasured.append(f"every check skipped {cases}; give each case a check that judges it")
+        if broken := summary.errors.total():
+            told = f"a check or judge broke on {plural(broken, 'trial')} ({summary.errors.most_common(1)[0][0]})"
+            allowed = broken <= self._settings.max_errors and summary.counts.scored
+            (self._notes if allowed else self._unmeasured).append(told)
+
+    def _note_known_failures(self) -> None:
+        cases = self._summary.cases
+        if mended := [name for name in self._summary.excused if set(cases[name].results) == {"P"}]:
+            self._notes.append(f"{listed(mended)} now passes; remove its known_failure, so that the gate guards it.")
+        if failing := [name for name in self._summary.excused if "F" in cases[name].results]:
+            self._notes.append(f"Excused from the gate as known failures: {listed(failing)}.")
+
+    def _compare(self, baseline: Baseline | None) -> Comparison | None:
+        if baseline is None:
+            note = "No baseline, so the targets decide. `seatrial accept` switches to gating on regressions."
+        elif "checks" in self._record.selection:
+            note = "--check scores differently from the baseline, so the targets decide."
+        elif why := mismatch(baseline, self._record):
+            cure = "Change it back, or run `seatrial accept` to make this run the baseline"
+            self._unmeasured.append(f"{why} since the baseline, so the results do not compare. {cure}")
+            return None
+        elif (comparison := Comparison(baseline.cases, self._summary.cases)).pairs:
+            return comparison
+        else:
+            note = "No case can be compared with the baseline, so the targets decide."
+        self._notes.append(note)
+        self._by_targets = True
+        return None
+
+    def _missed_targets(self) -> list[str]:
+        dimensions = self._summary.gated_scorecard.dimensions
+        missed = [
+            f"{name} is {amount(name, item.value)}, and its target is {target_text(name, item.target)}"
+            for name, item in dimensions.items()
+            if item.met is False and item.value is not None
+        ]
+        cost = dimensions["cost"]
+        if cost.target is not None and (cost.value is None or self._summary.usage.unpriced_calls):
+            self._unmeasured.append(
+                "cost has a target, but not every trial's cost is known; trace and price the model calls"
+            )
+        # Completion does not see a trial that failed only on tools, steps, latency or cost.
+        passing, least = rate(self._summary.gated()).value, goal(self._scorecard, "completion")[1] or 0
+        if not missed and not self._failed and passing is not None and not exceeds(passing, least):
+            target = target_text("completion", least)
+            missed.append(f"the pass rate is {percent(passing)}, and is held to completion's target, {target}")
+        return missed
+
+    def _missed_floors(self) -> Iterator[str]:
+        for category, floor in self._settings.floors.items():
+            passing = rate(self._summary.gated(category)).value
+            if passing is not None and passing < floor - TOLERANCE:
+                yield f"the pass rate of {category} is {percent(passing)}, under its floor of {percent(floor)}"
+
+    def _with_growth(self, comparison: Comparison, finding: Finding) -> Finding:
+        grown, unknown = growth(comparison, self._settings)
+        self._unmeasured += unknown
+        return Finding("regressed", [*finding.reasons, *grown], broken=finding.broken) if grown else finding
+
+    def _note_changes(self, comparison: Comparison, finding: Finding) -> None:
+        change = comparison.pass_rate
+        if finding.verdict == "pass":
+            before, now = percent(change.old or 0), percent(change.new or 0)
+            self._notes.append(
+                f"Against the baseline: {before} before and {now} now, on {plural(change.n, 'shared case')}."
+            )
+        proven = set(finding.broken)
+        if suspects := [pair.case for pair in comparison.broken if pair.case not in proven]:
+            self._notes.append(
+                f"Always passed in the baseline and not now, on too few trials to prove: {listed(suspects)}."
+            )
+        if comparison.fixed:
+            self._notes.append(f"Fixed: {listed([pair.case for pair in comparison.fixed])}.")
+        removed = [] if self._record.selection else comparison.removed
+        for label, names in (("added", comparison.added), ("edited", comparison.edited), ("removed", removed)):
+            if names:
+                failing = sum("F" in self._summary.cases[name].results for name in names if name in self._summary.cases)
+                state = f", {failing} failing" if failing else ""
+                self._notes.append(
+                    f"Not compared until the next `accept` ({len(names)} {label}{state}): {listed(names)}."
+                )
+
+
+def growth(comparison: Comparison, settings: GateSettings) -> tuple[list[str], list[str]]:
+    """The limits on growth that were passed, and those that could not be checked."""
+    limits: dict[Dimension, float | None] = {
+        "cost": settings.max_cost_growth,
+        "latency": settings.max_latency_growth,
+        "efficiency": settings.max_steps_growth,
+    }
+    grown, unknown = [], []
+    for dimension, limit in limits.items():
+        if limit is None:
+            continue
+        name = "steps" if dimension == "efficiency" else dimension
+        change = comparison.dimension(dimension)
+        if change.old is None or change.new is None:
+            unknown.append(f"max_{name}_growth is set, but the baseline and this run have no {name} to compare")
+        elif change.new > change.old * (1 + limit) + (_LATENCY_FLOOR if dimension == "latency" else TOLERANCE):
+            before, now = amount(dimension, change.old), amount(dimension, change.new)
+            grown.append(f"mean {name} grew from {before} to {now} a trial, more than the {limit:.0%} allowed")
+    return grown, unknown

@@ -1,0 +1,157 @@
+"""The seven dimensions, their targets, and the one score that they add up to."""
+
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from seatrial.model.settings import ScorecardSettings
+from seatrial.model.trials import DIMENSIONS, Dimension, Result
+from seatrial.stats.distributions import percentile
+from seatrial.stats.rates import rate
+
+SHARES: tuple[Dimension, ...] = ("completion", "accuracy", "tools", "safety")
+"""For these, more is better and 1 is perfect. The others are amounts: steps, seconds and dollars."""
+
+_DEFAULTS: dict[Dimension, tuple[float, float | None]] = {
+    "completion": (40, 0.85),
+    "accuracy": (25, 0.90),
+    "tools": (15, 0.80),
+    "efficiency": (10, 8),
+    "latency": (5, 60),
+    "safety": (5, 1.0),
+    "cost": (0, None),
+}
+# Sums of floats miss round numbers by less than this.
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Measure:
+    """One row of the scorecard. `value` is None where nothing measured it."""
+
+    value: float | None = None
+    score: float | None = None
+    n: int = 0
+    weight: float
+    target: float | None
+    met: bool | None = None
+    se: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Scorecard:
+    score: float | None
+    """From 0 to 1: the weighted mean of the dimensions that were measured."""
+    dimensions: dict[Dimension, Measure]
+    not_measured: list[Dimension]
+
+
+def goal(settings: ScorecardSettings, dimension: Dimension) -> tuple[float, float | None]:
+    """The dimension's weight and target."""
+    weight, target = _DEFAULTS[dimension]
+    own = getattr(settings, dimension)
+    return (
+        (weight, target)
+        if own is None
+        else (weight if own.weight is None else own.weight, target if own.target is None else own.target)
+    )
+
+
+def exceeds(share: float, target: float) -> bool:
+    """A target of 85% wants more than 85%. Those of 0% and 100% can only be equalled."""
+    return target == 0 or share > min(target + TOLERANCE, 1 - TOLERANCE)
+
+
+def trial_values(result: Result) -> dict[Dimension, float]:
+    """What one trial adds to each dimension. It adds nothing where it had no such check, or the check broke."""
+    scores: dict[Dimension | None, list[float]] = {}
+    failed, broke = set(), set()
+    crashed = result.error is not None
+    for verdict in result.by_dimension():
+        if verdict.status == "error":
+            broke.add(verdict.dimension)
+        elif verdict.status != "skip" or verdict.score is not None:
+            scores.setdefault(verdict.dimension, []).append(verdict.score or 0.0)
+            if verdict.status == "fail":
+                failed.add(verdict.dimension)
+    values: dict[Dimension, float] = {}
+    if crashed or "completion" in failed or "accuracy" in failed:
+        values["completion"] = 0.0
+    elif "completion" not in broke and "accuracy" not in broke:
+        values["completion"] = 1.0
+    for dimension in ("accuracy", "tools"):
+        if found := scores.get(dimension):
+            values[dimension] = sum(found) / len(found)
+    if "safety" in failed or ("safety" in scores and "safety" not in broke):
+        values["safety"] = float("safety" not in failed)
+    # A crash is quick and cheap, and must not make an agent look efficient.
+    if result.steps is not None and not crashed:
+        values["efficiency"] = result.steps
+    if result.latency is not None:
+        values["latency"] = result.latency
+    if (cost := result.usage.full_cost) is not None:
+        values["cost"] = cost
+    return values
+
+
+@dataclass(slots=True)
+class Tally:
+    """The dimensions' values over many cases, kept small."""
+
+    settings: ScorecardSettings
+    shares: dict[Dimension, Counter[tuple[float, int]]] = field(
+        default_factory=lambda: {name: Counter() for name in SHARES}
+    )
+    amounts: dict[Dimension, "array[float]"] = field(
+        default_factory=lambda: {name: array("d") for name in DIMENSIONS if name not in SHARES}
+    )
+    efficiency: float = 0.0
+
+    def add(self, values: dict[Dimension, list[float]], min_steps: int | None) -> None:
+        """One case's values, a list for each dimension."""
+        for dimension, found in values.items():
+            if dimension in self.shares:
+                self.shares[dimension][sum(found), len(found)] += 1
+            else:
+                self.amounts[dimension].extend(found)
+        if steps := values.get("efficiency"):
+            least = goal(self.settings, "efficiency")[1] or 0 if min_steps is None else min_steps
+            self.efficiency += sum(least / taken if taken > least else 1.0 for taken in steps)
+
+    def scorecard(self) -> Scorecard:
+        measures = {name: self._share(name) if name in SHARES else self._amount(name) for name in DIMENSIONS}
+        scored = [(item.score, item.weight) for item in measures.values() if item.score is not None and item.weight]
+        score = fmean(*zip(*scored, strict=True)) if scored else None
+        return Scorecard(score, measures, [name for name, item in measures.items() if item.value is None])
+
+    def _share(self, dimension: Dimension) -> Measure:
+        weight, target = goal(self.settings, dimension)
+        cases = self.shares[dimension]
+        found = rate(cases)
+        return Measure(
+            value=found.value,
+            score=found.value,
+            n=sum(size * times for (_, size), times in cases.items()),
+            weight=weight,
+            target=target,
+            met=None if found.value is None or target is None else exceeds(found.value, target),
+            se=found.se,
+            low=found.low,
+            high=found.high,
+        )
+
+    def _amount(self, dimension: Dimension) -> Measure:
+        weight, target = goal(self.settings, dimension)
+        values: Sequence[float] = self.amounts[dimension]
+        if not values:
+            return Measure(weight=weight, target=target)
+        value = percentile(sorted(values), 0.95) if dimension == "latency" else fmean(values)
+        if target is None:
+            return Measure(value=value, n=len(values), weight=weight, target=None)
+        score = self.efficiency / len(values) if dimension == "efficiency" else target / max(value, target)
+        met = value <= target + TOLERANCE if dimension == "cost" else value < target
+        return Measure(value=value, score=score, n=len(values), weight=weight, target=target, met=met)

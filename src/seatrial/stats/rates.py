@@ -1,0 +1,76 @@
+"""Rates and differences with honest intervals. Trials of one case are not independent, so the case is the unit."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from seatrial.stats.distributions import Z95, t95
+
+Clusters = Mapping[tuple[float, int], int]
+"""How many cases had each (sum of scores, number of trials)."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """A value with its standard error and 95% interval. None is "cannot be told"."""
+
+    value: float | None = None
+    se: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+def clusters(cases: Iterable[tuple[float, int]]) -> Clusters:
+    return Counter(case for case in cases if case[1])
+
+
+def wilson(share: float, size: float, z: float = Z95) -> tuple[float, float]:
+    pull = z**2 / size
+    centre = (share + pull / 2) / (1 + pull)
+    reach = z * math.sqrt(share * (1 - share) / size + pull / (4 * size)) / (1 + pull)
+    return (0.0 if share == 0 else max(0.0, centre - reach)), (1.0 if share == 1 else min(1.0, centre + reach))
+
+
+def rate(cases: Clusters) -> Rate:
+    """The mean score of all trials, with a standard error clustered by case.
+
+    The interval is Wilson's, at the number of independent trials that would give that error: no fewer than the
+    cases and no more than the trials. So it has width at 0% and at 100%.
+    """
+    count = sum(cases.values())
+    if not count:
+        return Rate()
+    trials = sum(size * times for (_, size), times in cases.items())
+    value = min(1.0, math.fsum(score * times for (score, _), times in cases.items()) / trials)
+    if count == 1:
+        return Rate(value, None, *wilson(value, 1))
+    squares = math.fsum((score - value * size) ** 2 * times for (score, size), times in cases.items())
+    se = math.sqrt(squares * count / (count - 1)) / trials
+    spread = value * (1 - value)
+    effective = count if spread == 0 else trials if se**2 == 0 else spread / se**2
+    # That error is itself estimated from few cases, which Korn and Graubard allow for so.
+    effective *= (Z95 / t95(count - 1)) ** 2
+    return Rate(value, se, *wilson(value, max(count, min(trials, effective))))
+
+
+def mean_difference(differences: Sequence[float]) -> Rate:
+    """The mean of paired differences, with a t interval."""
+    if len(differences) < 2:
+        return Rate(differences[0] if differences else None)
+    count, mean = len(differences), fmean(differences)
+    se = math.sqrt(math.fsum((item - mean) ** 2 for item in differences) / (count - 1) / count)
+    return Rate(mean, se, mean - t95(count - 1) * se, mean + t95(count - 1) * se)
+
+
+def pass_at_k(cases: Clusters, k: int) -> float:
+    """The chance that any of k trials passes, averaged over the cases that have k."""
+    return 1 - pass_hat_k({(size - passes, size): times for (passes, size), times in cases.items()}, k)
+
+
+def pass_hat_k(cases: Clusters, k: int) -> float:
+    """The chance that all of k trials pass, averaged over the cases that have k."""
+    enough = {case: times for case, times in cases.items() if case[1] >= k}
+    chances = (math.comb(int(passes), k) / math.comb(size, k) * times for (passes, size), times in enough.items())
+    return math.fsum(chances) / sum(enough.values())
