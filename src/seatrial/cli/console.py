@@ -1,0 +1,126 @@
+"""The process around a command: its output streams, its signals and how it ends."""
+
+import atexit
+import contextlib
+import functools
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from seatrial.errors import SeatrialError
+
+INTERRUPTED = 130
+_EXIT_SECONDS = 2
+
+_COLOURS = {
+    r"^Gate: PASS|^ *PASS\b|\bmet$": "green",
+    r"^Gate: (?:FAILED|REGRESSED)|^ *FAIL\b|\b(?:MISSED|FAILED)$": "red",
+    r"^Gate: (?:ERROR|INCONCLUSIVE)|^(?: *ERROR|FLAKY|KNOWN)\b": "yellow",
+}
+
+
+class Console:
+    """Keeps standard output for the report. All that the user's code prints, by any route, goes to standard error."""
+
+    def __init__(self, as_json: bool) -> None:
+        from seatrial.reports.progress import ProgressBar
+
+        self.as_json = as_json
+        sys.stdout.flush()
+        self._out = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+        os.dup2(2, 1)
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+        self.progress = ProgressBar()
+
+    def tell(self, message: str, label: str = "note") -> None:
+        from seatrial.reports.text import harmless
+
+        self.progress.clear()
+        click.echo(f"{label}: {harmless(message)}", err=True)
+
+    def report(self, data: Callable[[], Any], text: Callable[[], str]) -> None:
+        from seatrial.reports.run_json import write_json
+
+        # A reader such as `head` may leave early, which changes no verdict.
+        with contextlib.suppress(BrokenPipeError), self._out:
+            if self.as_json:
+                write_json(data(), self._out)
+            else:
+                self._out.write(_coloured(text()) if self._out.isatty() and not os.environ.get("NO_COLOR") else text())
+            self._out.write("\n")
+
+
+def _coloured(text: str) -> str:
+    for pattern, colour in _COLOURS.items():
+        text = re.sub(pattern, click.style(r"\g<0>", fg=colour, bold=True), text, flags=re.MULTILINE)
+    return text
+
+
+def write_file(path: Path, text: str, mode: str = "w") -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode, encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise SeatrialError(f"{path}: the file cannot be written: {error.strerror}.") from error
+
+
+def command(function: Callable[..., int]) -> click.Command:
+    """A command with `--store` and `--json`. It is handed a Console, and returns its exit code."""
+
+    @click.command()
+    @click.option("--store", metavar="FILE", help="The store.  [default: SEATRIAL_STORE, or .seatrial/store.db]")
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
+    @functools.wraps(function)
+    def wrapper(as_json: bool, **options: Any) -> None:
+        console = Console(as_json)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        hard_exit = _disarm_hard_exit()
+        try:
+            code = function(console, **options)
+        except SeatrialError as error:
+            console.tell(str(error), "error")
+            if as_json:
+                console.report(functools.partial(dict, error=str(error)), str)
+            code = 2
+        except KeyboardInterrupt:
+            code = INTERRUPTED
+        _leave(code, hard_exit)
+
+    return wrapper
+
+
+def _disarm_hard_exit() -> Callable[[int], NoReturn]:
+    """An agent's `os._exit(0)` would end the run green. Here it fails the trial, as `sys.exit` does."""
+    real, process = os._exit, os.getpid()
+
+    def soft(status: int) -> NoReturn:
+        if os.getpid() == process:
+            raise SystemExit(status)
+        real(status)
+
+    os._exit = soft
+    return real
+
+
+def _leave(code: int, hard_exit: Callable[[int], NoReturn]) -> NoReturn:
+    """Python waits for threads before it exits, and one that a timed-out agent left behind may never end."""
+
+    def give_up() -> None:
+        from seatrial.processes import kill_programs
+
+        kill_programs()
+        hard_exit(code)
+
+    timer = threading.Timer(_EXIT_SECONDS, give_up)
+    timer.daemon = True
+    timer.start()
+    atexit.register(timer.cancel)
+    sys.exit(code)

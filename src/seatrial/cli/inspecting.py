@@ -1,0 +1,100 @@
+"""The commands that look at what is stored."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from seatrial.cli.console import Console, command
+from seatrial.cli.running import markdown_option, write_markdown
+from seatrial.errors import SeatrialError
+
+if TYPE_CHECKING:
+    from seatrial.model.runs import RunRecord
+    from seatrial.store import Store
+
+
+def find_run(store: "Store", prefix: str | None) -> "RunRecord":
+    record = store.find_run(prefix)
+    if record is None and prefix:
+        raise SeatrialError(f"no id in {store.path} begins with {prefix!r}. `seatrial runs` lists the runs.")
+    if record is None:
+        raise SeatrialError(f"{store.path} holds no run yet. Start with `seatrial run`.")
+    return record
+
+
+@command
+@click.argument("what", required=False, metavar="[RUN_OR_TRACE]")
+@click.option("--case", metavar="ID", help="Show the trace of this case of the run; a failed trial, if it has one.")
+def show(console: Console, what: str | None, case: str | None, store: str | None) -> int:
+    """Print a run (by default the last) in full, or a trace as a tree.
+
+    The first few characters of an id are enough.
+    """
+    from seatrial.errors import suggest
+    from seatrial.reports import trace
+    from seatrial.reports.run import load_run
+    from seatrial.reports.run_json import run_json
+    from seatrial.reports.run_text import run_text
+    from seatrial.store import Store
+
+    with Store(store, create=False) as opened:
+        trace_id = opened.find_trace(what) if what and not opened.find_run(what) else None
+        if trace_id is None:
+            run = load_run(find_run(opened, what), opened)
+            if case is None:
+                console.report(lambda: run_json(run), lambda: run_text(run, everything=True))
+                return 0
+            if case not in run.summary.cases:
+                raise SeatrialError(f"run {run.id} has no case {case!r}. {suggest(case, run.summary.cases)}")
+            trace_id = min(run.read(case), key=lambda result: result.status == "pass").trace_id
+        stored = trace.load_trace(trace_id, opened)
+    console.report(lambda: trace.trace_json(stored), lambda: trace.trace_text(stored))
+    return 0
+
+
+@command
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True, metavar="N", help="How many.")
+def runs(console: Console, limit: int, store: str | None) -> int:
+    """List the stored runs, newest first."""
+    from seatrial.reports.text import harmless, table
+    from seatrial.store import Store
+
+    with Store(store, create=False) as opened:
+        listed = [
+            {
+                "run": record.id,
+                "started": time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(record.started)),
+                "suite": record.suite,
+                "variant": record.variant,
+                "commit": record.commit,
+                "cases": record.planned,
+                "gate": record.gate.verdict if record.gate and record.complete else "incomplete",
+            }
+            for record in opened.runs()[:limit]
+        ]
+    header = ("Run", "Started", "Suite", "Variant", "Commit", "Cases", "Gate")
+    rows = [header, *([str(value or "") for value in item.values()] for item in listed)]
+    console.report(lambda: {"runs": listed}, lambda: harmless("\n".join(table(rows, "<<<<<><"))))
+    return 0
+
+
+@command
+@click.argument("old")
+@click.argument("new")
+@markdown_option
+def compare(console: Console, old: str, new: str, markdown: Path | None, store: str | None) -> int:
+    """Set two runs side by side, paired by case.
+
+    Each is a run's id, a baseline, a store (its last run) or what `run --json` printed.
+    """
+    from seatrial.reports.comparison import Compared
+    from seatrial.reports.markdown import comparison_markdown
+    from seatrial.reports.sources import read_side
+    from seatrial.store import Store
+
+    compared = Compared(*(read_side(side, lambda: Store(store, create=False)) for side in (old, new)))
+    console.report(compared.json, compared.text)
+    write_markdown(lambda: comparison_markdown(compared), markdown)
+    return compared.gate.exit_code

@@ -1,0 +1,132 @@
+"""One trace, as a tree and as JSON."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from seatrial.gate.figures import amount
+from seatrial.model.runs import RunRecord
+from seatrial.model.spans import NO_USAGE, Message, Span, Trace
+from seatrial.model.trials import Result, Verdict
+from seatrial.reports.run import run_settings
+from seatrial.reports.run_json import usage_json, verdict_json
+from seatrial.reports.text import harmless, screen_width, usage_text, wrapped
+from seatrial.store import Store
+from seatrial.tracing.dialects import native
+from seatrial.tracing.traces import build_trace
+from seatrial.values import as_text, jsonable, plural, shorten
+
+_MAX_INDENT = 20
+
+
+class StoredTrace(NamedTuple):
+    trace: Trace
+    run: RunRecord | None
+    result: Result | None
+
+
+def load_trace(trace_id: str, store: Store) -> StoredTrace:
+    run, result = store.result_of(trace_id) or (None, None)
+    return StoredTrace(build_trace(trace_id, store.spans(trace_id), run_settings(run)[2] if run else {}), run, result)
+
+
+def trace_json(stored: StoredTrace) -> dict[str, Any]:
+    trace, run, result = stored
+    trial = {"run": run.id, "case": result.case, "trial": result.trial} if run and result else {}
+    return {
+        "trace_id": trace.id,
+        "name": trace.root.name,
+        "status": trace.status,
+        **trial,
+        **usage_json(trace.usage),
+        "model_calls": len(trace.model_calls),
+        "tool_calls": [call.name for call in trace.tool_calls],
+        "steps": trace.steps,
+        "verdicts": [verdict_json(verdict) for verdict in result.verdicts] if result else [],
+        "spans": [_span_json(span) for span in trace.spans],
+    }
+
+
+def _span_json(span: Span) -> dict[str, Any]:
+    plain = ("span_id", "parent_id", "name", "kind", "error", "input", "output", "model", "provider", "stop_reason")
+    return {
+        **{key: jsonable(getattr(span, key)) for key in plain},
+        "status": "ok" if span.error is None else "error",
+        "start": span.start / 1e9,
+        "seconds": span.seconds,
+        **usage_json(span.usage),
+        "attributes": jsonable(span.attributes),
+    }
+
+
+def walk(trace: Trace) -> Iterator[tuple[int, Span]]:
+    """Depth first, with each span's depth. One whose parent is missing, or in a cycle, stands at the top."""
+    children = defaultdict(list)
+    for span in trace.spans:
+        children[span.parent_id].append(span)
+    unseen = {span.span_id: span for span in trace.spans}
+    for top in [*(span for span in trace.spans if span.parent_id not in unseen), *trace.spans]:
+        stack = [(0, top)]
+        while stack:
+            depth, span = stack.pop()
+            if unseen.pop(span.span_id, None):
+                yield depth, span
+                stack += [(depth + 1, child) for child in reversed(children[span.span_id])]
+
+
+def trace_text(stored: StoredTrace) -> str:
+    trace, run, result = stored
+    counts = f"{plural(len(trace.model_calls), 'model call')}, {plural(len(trace.tool_calls), 'tool call')}"
+    lines = [f"Trace {trace.id}: {trace.status}; {'steps unknown' if result and result.untraced else counts}"]
+    if run and result:
+        lines.append(f"Case {result.case}, trial {result.trial}, of run {run.id}: {result.status.upper()}")
+    if trace.usage != NO_USAGE:
+        lines.append(f"Usage: {usage_text(trace.usage)}")
+    lines.append("")
+    for depth, span in walk(trace):
+        indent = "|  " * min(depth, _MAX_INDENT)
+        lines.append(f"{indent[:-3]}{'+- ' if depth else ''}{_title(span)}")
+        room = max(30, screen_width() - len(indent) - 12)
+        lines += [f"{indent}{label + ':':<5} {shorten(text, room)}" for label, text in _contents(span)]
+    if result:
+        lines += ["", *(line for verdict in result.verdicts for line in _verdict_lines(verdict, ""))]
+    return harmless("\n".join(lines))
+
+
+def _title(span: Span) -> str:
+    facts = [span.model, span.stop_reason, amount("latency", span.seconds) if span.seconds else None]
+    if span.usage.tokens is not None:
+        facts.append(usage_text(span.usage))
+    failed = "  FAILED" if span.error is not None else ""
+    return f"[{span.kind}] {shorten(span.name, 60)}  {', '.join(filter(None, facts))}".rstrip() + failed
+
+
+def _contents(span: Span) -> Iterator[tuple[str, str]]:
+    if span.kind == "model":
+        yield from (("in", f"({sent['role']}) {sent['content']}") for sent in (span.input or [])[-1:])
+        for reply in span.output or ():
+            yield from _reply(reply)
+    else:
+        labels = ("was", "now") if span.kind == "state" else ("in", "out")
+        values = zip(
+            (*labels, "why"), (span.input, span.output, span.attributes.get(native.REASON) or None), strict=True
+        )
+        yield from ((label, as_text(value)) for label, value in values if value is not None)
+    if span.error is not None:
+        yield "error", span.error
+
+
+def _reply(message: Message) -> Iterator[tuple[str, str]]:
+    if "thinking" in message:
+        yield "think", message["thinking"]
+    if message["content"]:
+        yield "out", message["content"]
+    yield from (("asks", f"{call['name']} {as_text(call['arguments'])}") for call in message.get("tool_calls", ()))
+
+
+def _verdict_lines(verdict: Verdict, indent: str) -> Iterator[str]:
+    yield wrapped(f"{verdict.check}: {verdict.reason}", f"{indent}{verdict.status.upper():<6}")
+    if verdict.details and "reply" in verdict.details:
+        yield wrapped(shorten(verdict.details["reply"], 600), f"{indent}      reply: ")
+    for part in verdict.parts:
+        yield from _verdict_lines(part, indent + "      ")

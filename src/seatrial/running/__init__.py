@@ -1,0 +1,1 @@
+"""Running a suite, grading what was recorded, and accepting a baseline."""

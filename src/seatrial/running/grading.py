@@ -1,0 +1,157 @@
+"""Scoring transcripts and stored runs, without the agent."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from seatrial.errors import InvalidValueError, SeatrialError
+from seatrial.gate.decision import Gatekeeper
+from seatrial.gate.figures import listed
+from seatrial.gate.summary import Summary
+from seatrial.model.cases import Case
+from seatrial.model.runs import RunRecord
+from seatrial.model.trials import Result
+from seatrial.reports.run import Run, run_settings
+from seatrial.running.attempts import Attempt
+from seatrial.running.control import Control, new_record
+from seatrial.running.evaluation import StorePath, as_suite, suite_baseline
+from seatrial.running.pool import Job
+from seatrial.running.scoring import Scorer, restore
+from seatrial.store import Store
+from seatrial.suites.places import Place
+from seatrial.suites.plan import Plan, Planned
+from seatrial.suites.suite import Suite
+from seatrial.suites.transcripts import Transcript, read_transcripts
+from seatrial.tracing.traces import build_trace
+from seatrial.values import jsonable, plural
+
+
+class _Item(NamedTuple):
+    case: Case
+    place: Place
+    number: int
+    rerun: bool
+    attempt: Callable[[], Attempt]
+
+
+def grade(
+    sources: Sequence[str], suite: Suite | None, checks: Sequence[Any], store_path: StorePath, control: Control
+) -> Run:
+    """`sources` are files of transcripts and ids of stored runs."""
+    with Store(store_path) as store:
+        files = [Path(source) for source in sources if Path(source).exists()]
+        runs = [_stored_run(source, store) for source in sources if not Path(source).exists()]
+        chosen = suite or _suite_for(runs, files, checks)
+        return _Grading(Plan(chosen, control.notify, checks), files, runs, store, control).run(checks)
+
+
+def _stored_run(source: str, store: Store) -> RunRecord:
+    record = store.find_run(source)
+    if record is None:
+        raise SeatrialError(f"{source!r} is neither a file nor the id of a run in {store.path}.")
+    return record
+
+
+def _suite_for(runs: Sequence[RunRecord], files: Sequence[Path], checks: Sequence[Any]) -> Suite:
+    """A stored run is graded by its own suite as that is now."""
+    if not runs:
+        return Suite(name=files[0].stem)
+    if runs[0].path and Path(runs[0].path).is_file():
+        return as_suite(runs[0].path)
+    if not checks:
+        raise SeatrialError(f"run {runs[0].id} has no suite file to take checks from. Give --suite or --check.")
+    gate, scorecard, prices = run_settings(runs[0])
+    return Suite(name=runs[0].suite, gate=gate, scorecard=scorecard, prices=prices)
+
+
+class _Grading:
+    def __init__(self, plan: Plan, files: list[Path], runs: list[RunRecord], store: Store, control: Control) -> None:
+        self._plan, self._files, self._runs, self._store, self._control = plan, files, runs, store, control
+        self._suite_cases = {case.id: (case, place) for case, place in plan.read_cases()}
+
+    def run(self, only: Sequence[Any]) -> Run:
+        plan, suite = self._plan, self._plan.suite
+        # A first pass finds every mistake before a judge is paid.
+        first: dict[str, Planned] = {}
+        total = 0
+        for item in self._items():
+            first.setdefault(item.case.id, Planned(item.case, plan.checks_for(item.case, item.place)))
+            total += 1
+        if not total:
+            raise SeatrialError("there is no finished trial to grade. Finish the run with `seatrial run --resume`.")
+        plan.review(list(first.values()))
+        positions = {name: position for position, name in enumerate(first)}
+        selection: dict[str, Any] = {"checks": jsonable(only)} if only and suite.path else {}
+        if absent := [name for name in self._suite_cases if name not in first]:
+            self._control.notify(f"{plural(len(absent), 'case')} of the suite had nothing to grade: {listed(absent)}")
+        if absent or not all(run.complete for run in self._runs):
+            selection["partial"] = True
+        record = new_record(plan, source="grade", planned=len(first), selection=selection)
+        baseline = suite_baseline(suite)
+        self._store.save_run(record)
+        scorer = Scorer(plan.check_versions, self._control.loops)
+
+        def job(item: _Item) -> Job:
+            attempt = item.attempt()
+            result = yield from scorer.score(attempt, plan.checks_for(item.case, item.place), rerun=item.rerun)
+            self._store.add_result(record.id, positions[result.case], replace(result, trial=item.number), attempt.spans)
+            self._control.count(result)
+
+        record = replace(record, complete=self._control.run(map(job, self._items()), total, suite.concurrency))
+        summary = Summary(self._store.results(record.id), suite.scorecard)
+        record = replace(
+            record, gate=Gatekeeper(record, summary, suite.gate, suite.scorecard).decide(baseline, None).gate
+        )
+        self._store.save_run(record)
+        return Run(record, summary, self._store.path)
+
+    def _items(self) -> Iterator[_Item]:
+        highest: dict[str, int] = {}
+        inputs = {name: case.input for name, (case, _) in self._suite_cases.items()}
+        for transcript in read_transcripts(self._files, self._control.notify, inputs):
+            item = self._from_transcript(transcript)
+            highest[item.case.id] = max(item.number, highest.get(item.case.id, 0))
+            yield item
+        for run in self._runs:
+            before = dict(highest)  # Each run numbers its trials from 0.
+            for result in self._store.results(run.id):
+                number = result.trial + before.get(result.case, -1) + 1
+                highest[result.case] = number
+                yield self._from_result(result, number, run)
+
+    def _from_transcript(self, transcript: Transcript) -> _Item:
+        trial, place = transcript
+        if trial.case.id in self._suite_cases:
+            known, place = self._suite_cases[trial.case.id]
+            stated = [*known.written().keys() - {"input"}, *(["checks"] if known.checks else [])]
+            try:
+                trial = replace(
+                    trial, case=dataclasses.replace(trial.case, **{name: getattr(known, name) for name in stated})
+                )
+            except InvalidValueError as error:
+                raise place.explain(error) from error
+
+        def attempt() -> Attempt:
+            spans = transcript.spans()
+            trace = None if trial.untraced else build_trace(spans[0].trace_id, spans, self._plan.suite.prices)
+            return Attempt(replace(trial, trace=trace), spans[0].trace_id, spans)
+
+        return _Item(trial.case, place, trial.number, False, attempt)
+
+    def _from_result(self, result: Result, number: int, run: RunRecord) -> _Item:
+        case, place = self._suite_cases.get(result.case, (None, Place(f"run {run.id}")))
+        if case is not None and jsonable(case.input) != result.input and run.source == "run":
+            raise place.error(
+                f"the input of case {case.id!r} changed after run {run.id}, which never answered it. Run it again."
+            )
+        chosen = dataclasses.replace(case, input=result.input) if case else Case(id=result.case, **result.fields)
+        prices = self._plan.suite.prices
+        return _Item(
+            chosen,
+            place,
+            number,
+            result.rerun,
+            lambda: restore(result, chosen, self._store, prices, untraced=result.untraced),
+        )

@@ -1,0 +1,54 @@
+"""The trace that an agent's own `run_with_trace` returns."""
+
+from collections import Counter
+from collections.abc import Mapping, Sized
+from typing import Any, NamedTuple
+
+from seatrial.model.spans import RawSpan, ToolCall
+from seatrial.running.endpoint import AgentError
+from seatrial.tracing.dialects import native, read_span
+from seatrial.tracing.recorded import tool_span
+from seatrial.values import jsonable, parsed
+
+_SHAPE = "run_with_trace must return (response, trace), where the trace has tool_calls (each with a name) and steps"
+
+
+class Report(NamedTuple):
+    calls: list[ToolCall]
+    steps: int | None
+
+    def spans(self, root: RawSpan, recorded: list[RawSpan]) -> list[RawSpan]:
+        """The whole trace. A call that was both reported and recorded counts once."""
+        seen = Counter(span.name for span in map(read_span, recorded) if span.kind == "tool")
+        added = []
+        for position, call in enumerate(self.calls):
+            seen[call.name] -= 1
+            if seen[call.name] < 0:
+                added.append(tool_span(root, position, call))
+        if self.steps is not None:
+            root = root._replace(attributes={**root.attributes, native.STEPS: self.steps})
+        return [root, *added, *recorded]
+
+
+def _field(holder: Any, *names: str) -> Any:
+    found = (holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None) for name in names)
+    return next((value for value in found if value is not None), None)
+
+
+def split_report(returned: Any) -> tuple[Any, Report]:
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        raise AgentError(_SHAPE)
+    answer, trace = returned
+    calls, steps = _field(trace, "tool_calls"), _field(trace, "steps")
+    if calls is None or not isinstance(steps, int | Sized | None):
+        raise AgentError(_SHAPE)
+    return answer, Report([_call(call) for call in calls], len(steps) if isinstance(steps, Sized) else steps)
+
+
+def _call(call: Any) -> ToolCall:
+    name = call if isinstance(call, str) else _field(call, "name")
+    if not isinstance(name, str):
+        raise AgentError(_SHAPE)
+    error = _field(call, "error")
+    arguments = parsed(jsonable(_field(call, "args", "arguments", "input")))
+    return ToolCall(name, arguments, jsonable(_field(call, "result", "output")), str(error) if error else None)

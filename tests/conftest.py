@@ -1,0 +1,100 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from providers import FakeProvider
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def require(present, what):
+    """Skips on a user's machine. In CI, nothing may be missing."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def shared(name):
+    require((SHARED / name).exists(), f"../shared/{name}")
+    return SHARED / name
+
+
+class Done:
+    def __init__(self, process):
+        self.code, self.out, self.err = process.returncode, process.stdout, process.stderr
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+    @property
+    def statuses(self):
+        return {result["case"]: result["status"] for result in self.json["results"]}
+
+
+class Project:
+    """A user's folder, and the real command run in it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, bytes):
+            path.write_bytes(content)
+        else:
+            path.write_text(textwrap.dedent(content) if isinstance(content, str) else json.dumps(content), "utf-8")
+        return path
+
+    def suite(self, agent, cases, **settings):
+        self.write("agent.py", agent)
+        return self.write("seatrial.yaml", {"agent": "agent.py:answer", "cases": cases, **settings})
+
+    def python(self, *arguments, **env):
+        command = [sys.executable, *map(str, arguments)]
+        options = {"capture_output": True, "stdin": subprocess.DEVNULL, "encoding": "utf-8", "errors": "replace"}
+        return Done(subprocess.run(command, cwd=self.folder, env=os.environ | env, timeout=200, **options))
+
+    def script(self, source, **env):
+        done = self.python(self.write("script.py", source), **env)
+        assert done.code == 0, done.err
+        return done
+
+    def __call__(self, *arguments, **env):
+        return self.python("-m", "seatrial", *arguments, **env)
+
+    def start(self, *arguments):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([sys.executable, "-m", "seatrial", *arguments], cwd=self.folder, **pipes)
+
+    def lines(self, name):
+        path = self.folder / name
+        return path.read_text().split() if path.exists() else []
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        ours = name.startswith(("SEATRIAL_STORE", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OTEL_", "GITHUB_"))
+        if ours or name in ("COLUMNS", "PYTHONDONTWRITEBYTECODE"):
+            monkeypatch.delenv(name)
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def provider():
+    with FakeProvider() as fake:
+        yield fake
