@@ -1,0 +1,7 @@
+name: helpdesk
+agent: helpdesk.py:answer
+checks: [no_pii]
+cases: cases.yaml
+
+# To have a model judge the answers too, add `quality` to the checks and name a judge:
+# judge: anthropic:claude-haiku-4-5
