@@ -81,8 +81,9 @@ def test_a_doubtful_drop_gets_whole_rounds_and_says_why(caplog):
 @pytest.mark.parametrize(("setting", "code"), [("warn", 0), ("fail", 1)])
 def test_a_drop_that_chance_could_explain_is_inconclusive(setting, code):
     accepted(suite(coins(2, "PPFPF"), 4))
-    run = evaluate(suite(coins(2, "FPFPF"), 4, gate={"inconclusive": setting}))
-    assert (run.gate.verdict, run.gate.exit_code, run.trials) == ("inconclusive", code, 20)
+    run = evaluate(suite(coins(2, "FFPFP"), 4, gate={"inconclusive": setting}))
+    assert (run.gate.verdict, run.gate.exit_code) == ("inconclusive", code)
+    assert 4 < run.trials < 20  # The rounds stopped once they were leading nowhere.
 
 
 @pytest.mark.parametrize(("failing", "verdict"), [(1, "pass"), (2, "regressed")])

@@ -21,10 +21,11 @@ class Levels(NamedTuple):
     only: float
 
 
-# Together with the 1% allowed for calling a case broken, each set keeps false alarms under 5%.
-ALONE = Levels(0.005, 0.03, 0.05)
-SHARED_PASS_RATE = Levels(0.004, 0.028, 0.04)
-SHARED_ACCURACY = Levels(0.001, 0.008, 0.01)
+# Chosen by simulation (benchmarks/gate.py): with the 1% allowed for calling a case broken, false alarms stay under 5%.
+ALONE = Levels(0.012, 0.035, 0.05)
+SHARED_PASS_RATE = Levels(0.01, 0.03, 0.04)
+SHARED_ACCURACY = Levels(0.002, 0.008, 0.01)
+_EARLY_LOOKS = 4
 BROKEN_CASE_LEVEL = 0.01
 RERUNS_PER_BASELINE_TRIAL = 20
 
@@ -51,6 +52,19 @@ class _Test(NamedTuple):
     @property
     def over_limit(self) -> bool:
         return self.change.drop > self.limit + TOLERANCE
+
+    def level(self, rounds: int | None, max_rounds: int) -> float:
+        if rounds is None or max_rounds == 1:
+            return self.levels.only
+        # More rounds than usual are more chances for a false alarm, so each must be stricter.
+        return self.levels.last if rounds >= max_rounds else self.levels.early * min(1, _EARLY_LOOKS / (max_rounds - 1))
+
+    def worth_another_round(self, rounds: int, max_rounds: int) -> bool:
+        """The drop is large enough to matter, and its evidence grows fast enough to count by the last round."""
+        if rounds >= max_rounds or self.change.drop <= self.limit / 2 + TOLERANCE:
+            return False
+        on_course = NORMAL.inv_cdf(self.levels.last) * (rounds - 1) / (max_rounds - 1)
+        return rounds <= 1 or self.p_value() < NORMAL.cdf(on_course)
 
     def told(self, *, with_chance: bool = True) -> str:
         old, new = (self.unit(value or 0) for value in (self.change.old, self.change.new))
@@ -89,20 +103,13 @@ def assess(comparison: Comparison, settings: GateSettings, rounds: int | None) -
         over = [test.told(with_chance=False) for test in tests if test.over_limit]
         return Finding("regressed" if over else "pass", over)
 
-    single_look = rounds is None or settings.max_rounds == 1
-    last = rounds is None or rounds >= settings.max_rounds
     needed = _failures_needed(comparison)
     broken = [case for case, more in needed.items() if more <= 0]
-    fallen = [
-        test.told()
-        for test in tests
-        if test.over_limit
-        and test.p_value() < (test.levels.only if single_look else test.levels.last if last else test.levels.early)
-    ]
+    most = settings.max_rounds
+    fallen = [test.told() for test in tests if test.over_limit and test.p_value() < test.level(rounds, most)]
     if fallen or broken:
         return Finding("regressed", fallen + _told_broken(comparison, broken), broken=broken)
-    doubtful = [test for test in tests if test.change.drop > test.limit / 2 + TOLERANCE]
-    if doubtful and not last:
+    if doubtful := [test for test in tests if rounds is not None and test.worth_another_round(rounds, most)]:
         return Finding("inconclusive", [f"{test.told()}, which may be chance" for test in doubtful], another_round=True)
     over = [f"{test.told()}, which chance could explain" for test in tests if test.over_limit]
     return Finding("inconclusive" if over else "pass", over, rerun={} if rounds is None else needed)
