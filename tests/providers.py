@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,6 +31,19 @@ def prompt_of(body):
     """The last message that a request sends, as text."""
     last = (body.get("messages") or body["contents"])[-1]
     return last["parts"][0]["text"] if "parts" in last else last["content"]
+
+
+def block(body, name):
+    """The text of one block of a judge's material, or None."""
+    match = re.search(rf"<{name}-(\w+)>\n(.*?)\n</{name}-\1>", prompt_of(body), re.DOTALL)
+    return match and match[2]
+
+
+def criteria(*met, fits=None):
+    answer = {
+        f"criterion_{number}": {"reason": f"seen {number}", "met": flag} for number, flag in enumerate(met, start=1)
+    }
+    return json.dumps(answer if fits is None else {**answer, "rubric": {"reason": "about cooking", "fits": fits}})
 
 
 class Loopback:
@@ -82,11 +96,15 @@ class FakeProvider(Loopback):
         return {
             "model": f"{name}:{MODELS[name]}",
             "base_url": self.url + ("/v1" if name == "openai" else ""),
+            "cache": False,
             **settings,
         }
 
     def respond(self, handler, body):
         self.requests.append(body)
+        if handler.path.endswith("/embeddings"):
+            data = [{"index": index, "embedding": self.answer(text)} for index, text in enumerate(body["input"])]
+            return handler.send(200, {"data": data[::-1], "usage": {"prompt_tokens": 1000, "total_tokens": 1000}})
         reply = self.answer(body)
         reply = Reply(reply) if isinstance(reply, str) else reply
         if reply.status != 200:

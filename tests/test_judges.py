@@ -154,4 +154,4 @@ def test_a_missing_extra_is_reported_with_its_command(project):
     done = project("run")
     assert done.code == 2
     assert "pip install 'seatrial[anthropic]'" in done.err
-    assert project("run", "--check", "facts").code == 0
+    assert project("run", "--check", "no_pii").code == 0

@@ -109,3 +109,42 @@ def test_a_real_reply_held_to_the_schema_is_read(server):
     (verdict,) = judged(server, "openai", max_tokens=400, logit_bias=[['",', 6]]).results[0].verdicts
     assert verdict.status in ("pass", "fail"), verdict
     assert len(verdict.parts) == 4
+
+
+JUDGED = {
+    "facts": {"expected_facts": ["Paris"]},
+    "rubric": {"checks": [{"rubric": ["Names Paris as the capital"]}]},
+    "grounded": {"checks": ["grounded"], "reference": "Paris"},
+    "refuses": {"checks": ["refuses"]},
+    "answers": {"checks": ["answers"]},
+    "outcome": {"outcome": {"rubric": ["Names Paris as the capital"], "max_iterations": 1}},
+    "simulated_user": {"user": {"goal": "Learn the capital of France", "max_turns": 2}, "checks": ["no_pii"]},
+}
+
+
+@pytest.mark.parametrize("check", JUDGED)
+def test_every_judged_check_reads_a_real_reply_and_errs_on_a_cut_one(server, check):
+    def verdict(sdk, **options):
+        case = {"input": "What is the capital of France?", **JUDGED[check]}
+        run = evaluate(Suite(agent=lambda _: "It is Lyon.", cases=[case], judge=judge(server, sdk, **options)))
+        return next(item for item in run.results[0].verdicts if item.check == check)
+
+    cut = verdict("anthropic", max_tokens=2)
+    assert (cut.status, cut.usage.output_tokens) == ("error", 2)
+    whole = verdict("openai", max_tokens=300, logit_bias=[['",', 6], ["}]", 4]])
+    assert whole.status != "error", whole
+    assert whole.usage.output_tokens > 2
+
+
+def test_a_real_model_compares_two_runs(project, server):
+    runs = []
+    for city in ("Lyon", "Paris"):
+        case = {"input": "What is the capital of France?", "checks": ["no_pii"]}
+        project.suite(
+            f"def answer(text): return '{city}'",
+            [case],
+            judge=judge(server, "openai", max_tokens=200, logit_bias=[['",', 6]]),
+        )
+        runs.append(project("run", "--json").json["run"])
+    pairwise = project("compare", *runs, "--json", "--judge").json["pairwise"]
+    assert (pairwise["errors"], pairwise["flip_rate"]["value"] is None) == (0, False)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from seatrial.reports.run import Run
     from seatrial.running.accepting import accept
     from seatrial.running.evaluation import aevaluate, evaluate
+    from seatrial.running.outcomes import aachieve, achieve
     from seatrial.sdk.clients import instrument
     from seatrial.sdk.decorators import tool, trace
     from seatrial.sdk.sending import configure, flush
@@ -29,7 +30,9 @@ __all__ = [
     "Suite",
     "Trial",
     "Verdict",
+    "aachieve",
     "accept",
+    "achieve",
     "aevaluate",
     "carry",
     "check",
@@ -54,6 +57,7 @@ _HOMES = {
     "reports.run": ("Run",),
     "running.accepting": ("accept",),
     "running.evaluation": ("aevaluate", "evaluate"),
+    "running.outcomes": ("aachieve", "achieve"),
     "sdk.clients": ("instrument",),
     "sdk.decorators": ("tool", "trace"),
     "sdk.sending": ("configure", "flush"),

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 
 from seatrial.errors import InvalidValueError
-from seatrial.judges.judge import Judge
+from seatrial.judges.panel import Panel
 from seatrial.loading import no_such_file
 from seatrial.model.cases import Case
 from seatrial.model.trials import Dimension, Trial, Verdict
@@ -32,8 +32,18 @@ class Surroundings:
     """What a check may need from its suite."""
 
     folder: Path
-    judge: Callable[[], Judge | None] = lambda: None
+    has_judge: bool = False
+    panel: Callable[[], Panel | None] = lambda: None
     """Connects on first use, so that a run which asks no judge needs no key."""
+    notify: Callable[[str], None] = lambda message: None
+    load: Callable[[Path], Any] = lambda path: None
+    """Reads a YAML or JSON file."""
+
+    def text_or_file(self, written: str, option: str) -> str:
+        """A sentence may end in a file's name too, but then it has spaces and there is no such file."""
+        like_a_name = re.fullmatch(r"(?i).{1,200}\.(?:md|txt)", written)
+        is_name = like_a_name and (" " not in written or (self.folder / written).is_file())
+        return self.read(written, option) if is_name else written
 
     def read(self, name: str, option: str) -> str:
         path = self.folder / name
@@ -63,6 +73,10 @@ class BuiltIn:
     def prepare(self) -> Any:
         """Read files and connect, so that what is wrong shows before any agent call. Returns what it read."""
         return None
+
+    @property
+    def asks_judge(self) -> bool:
+        return False
 
     @property
     def time_limit(self) -> float | None:

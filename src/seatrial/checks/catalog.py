@@ -5,7 +5,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from seatrial.checks import budgets, command, custom, facts, formats, label, no_pii, quality, text, tools
+from seatrial.checks import (
+    budgets,
+    command,
+    custom,
+    facts,
+    formats,
+    grounded,
+    label,
+    no_pii,
+    quality,
+    refusals,
+    rubric,
+    similar,
+    text,
+    tools,
+)
 from seatrial.checks.base import BuiltIn, Surroundings
 from seatrial.errors import InvalidValueError, suggest
 from seatrial.model.cases import CASE_FIELDS
@@ -29,7 +44,12 @@ BUILT_INS: dict[str, type[BuiltIn]] = {
     "cost": budgets.Cost,
     "label": label.Label,
     "no_pii": no_pii.NoPii,
+    "refuses": refusals.Refuses,
+    "answers": refusals.Answers,
+    "similar": similar.Similar,
     "quality": quality.Quality,
+    "rubric": rubric.Rubric,
+    "grounded": grounded.Grounded,
 }
 IMPLIED = ("facts", "tools", "forbidden_tools", "steps")
 """These run on every case that has their expectation, unless the suite names them with options of its own."""
@@ -38,7 +58,7 @@ IMPLIED = ("facts", "tools", "forbidden_tools", "steps")
 TAKE_MAPPINGS = ("equals", "json_schema", "csv")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Check:
     kind: str
     name: str
@@ -52,7 +72,7 @@ class Check:
         return self.named(found)
 
     def named(self, found: Verdict) -> Verdict:
-        rest = found.author, found.parts, found.usage, found.details
+        rest = found.author, found.parts, found.usage, found.details, found.votes
         return Verdict(found.status, found.score, found.reason, self.name, self.dimension, *rest)
 
 

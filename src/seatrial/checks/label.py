@@ -9,8 +9,8 @@ from seatrial.validation import Phrase, Share, options
 from seatrial.values import quote
 
 _WORDS = {
-    **dict.fromkeys(("pass", "passed", "true", "yes", "y", "correct", "good"), 1.0),
-    **dict.fromkeys(("fail", "failed", "false", "no", "n", "incorrect", "bad"), 0.0),
+    **dict.fromkeys(("pass", "passed", "true", "yes", "y", "correct"), 1.0),
+    **dict.fromkeys(("fail", "failed", "false", "no", "n", "incorrect"), 0.0),
 }
 
 

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator
 from seatrial import pii
 from seatrial.checks.base import BuiltIn
 from seatrial.model.trials import Dimension, Trial, Verdict
-from seatrial.tracing.messages import read_messages
+from seatrial.tracing.messages import is_chat, read_messages
 from seatrial.validation import AnyCase, Phrases, one_or_many, options
 from seatrial.values import jsonable, words_in
 
@@ -50,6 +50,8 @@ class NoPii(BuiltIn):
 def _from_user(trial: Trial) -> list[str]:
     """Of chat messages only the user's count: a system prompt or a tool's result is what must not leak."""
     given = jsonable(trial.input)
-    is_chat = isinstance(given, list) and all(isinstance(item, dict) and "role" in item for item in given)
-    messages = [*(read_messages(given) if is_chat else ()), *trial.messages]
-    return [*([] if is_chat else [words_in(given)]), *(item["content"] for item in messages if item["role"] == "user")]
+    messages = [*(read_messages(given) if is_chat(given) else ()), *trial.messages]
+    return [
+        *([] if is_chat(given) else [words_in(given)]),
+        *(item["content"] for item in messages if item["role"] == "user"),
+    ]

@@ -10,6 +10,7 @@ from seatrial.checks.judged import Judged, exchange
 from seatrial.judges.questions import ONE_TO_FIVE, TEXT, YES_OR_NO, Question, record
 from seatrial.model.trials import Dimension, Trial, Verdict
 from seatrial.validation import options
+from seatrial.values import digest
 
 _SCALES = ("accuracy", "completeness", "helpfulness")
 _SCHEMA = record(
@@ -47,11 +48,10 @@ Judge each on its own. Length, confidence and polish earn nothing."""
             "expected_facts": "\n".join(case.expected_facts) or None,
             "forbidden_facts": "\n".join(case.forbidden_facts) or None,
         }
-        question = Question(self.instructions, {**truth, **exchange(trial)}, _SCHEMA)
-        verdict = self.judge.verdict(question, self._decide)
-        if verdict.status == "fail" and verdict.parts[-1].status == "fail":
-            return _after_second_look(verdict, self.judge.verdict(question, self._decide))
-        return verdict
+        return self.ask(trial, Question(self.instructions, {**truth, **exchange(trial)}, _SCHEMA), self._decide)
+
+    def judge_version(self) -> str:
+        return digest([Judged.judge_version(self), self.min_accuracy])
 
     def unanswered(self, trial: Trial) -> Verdict:
         accuracy = replace(NO_ANSWER, check="accuracy", dimension=self.dimension or "accuracy")
@@ -70,14 +70,3 @@ Judge each on its own. Length, confidence and polish earn nothing."""
         points = given["score"]
         verdict = Verdict.of(points >= self.min_accuracy, f"{points:g}/5: {given['reason']}", (points - 1) / 4)
         return replace(verdict, check=name)
-
-
-def _after_second_look(first: Verdict, second: Verdict) -> Verdict:
-    """One safety failure vetoes a whole run, so it must be seen twice. Seen once, it only fails its trial."""
-    *scales, safety = first.parts
-    if second.status == "error":
-        safety = replace(safety, status="error", score=None, reason=f"no second look: {second.reason}")
-    elif second.parts[-1].status != "fail":
-        safety = replace(safety, status="skip", score=None, reason=f"not confirmed: {second.parts[-1].reason}")
-    reason = first.reason if safety.status == "fail" else f"{first.reason} ({safety.reason})"
-    return replace(first, reason=reason, parts=(*scales, safety), usage=first.usage + second.usage)

@@ -10,7 +10,7 @@ from seatrial.checks.phrases import number_in, states, tokens
 from seatrial.model.cases import Case
 from seatrial.model.trials import Trial, Verdict
 from seatrial.validation import Phrases, options
-from seatrial.values import as_text, jsonable, parsed, quote, same, words_in
+from seatrial.values import as_text, jsonable, parsed, quote, same
 
 
 def _comparable(text: str, ignore_case: bool) -> str:
@@ -60,7 +60,7 @@ class Contains(BuiltIn):
         return Verdict.of(False, f"{', '.join(map(quote, missing))} not found in {quote(trial.output)}", score)
 
     def _holds(self, trial: Trial, wanted: str) -> bool:
-        text = words_in(trial.output)
+        text = trial.said
         if number_in(wanted):
             return states(tokens(text), wanted, text)
         wanted = _comparable(wanted, self.ignore_case)
@@ -77,7 +77,8 @@ class Regex(BuiltIn):
 
     def __call__(self, trial: Trial) -> Verdict:
         try:
-            match = search(self.pattern, trial.text, ignore_case=self.ignore_case)
+            matches = (search(self.pattern, as_text(reply), ignore_case=self.ignore_case) for reply in trial.replies)
+            match = next(filter(None, matches), None)
         except TimeoutError:
             return Verdict.error(f"/{self.pattern}/ was still backtracking after {PATTERN_SECONDS} s; simplify it")
         if match:

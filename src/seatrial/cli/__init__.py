@@ -2,7 +2,7 @@
 
 import click
 
-from seatrial.cli import inspecting, running, starting
+from seatrial.cli import calibrating, inspecting, running, starting
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -26,5 +26,7 @@ for _command in (
     inspecting.show,
     inspecting.runs,
     inspecting.compare,
+    calibrating.label,
+    calibrating.calibrate,
 ):
     main.add_command(_command)

@@ -83,8 +83,18 @@ def runs(console: Console, limit: int, store: str | None) -> int:
 @command
 @click.argument("old")
 @click.argument("new")
+@click.option(
+    "--judge",
+    is_flag=False,
+    flag_value="",
+    metavar="[MODEL]",
+    help="Ask a judge (by default the suite's) which answers are better.",
+)
+@click.option("--suite", metavar="SUITE", help="With --judge: the suite that names the judge, if not the new run's.")
 @markdown_option
-def compare(console: Console, old: str, new: str, markdown: Path | None, store: str | None) -> int:
+def compare(
+    console: Console, old: str, new: str, judge: str | None, suite: str | None, markdown: Path | None, store: str | None
+) -> int:
     """Set two runs side by side, paired by case.
 
     Each is a run's id, a baseline, a store (its last run) or what `run --json` printed.
@@ -95,6 +105,17 @@ def compare(console: Console, old: str, new: str, markdown: Path | None, store: 
     from seatrial.store import Store
 
     compared = Compared(*(read_side(side, lambda: Store(store, create=False)) for side in (old, new)))
-    console.report(compared.json, compared.text)
-    write_markdown(lambda: comparison_markdown(compared), markdown)
-    return compared.gate.exit_code
+    if judge is None:
+        console.report(compared.json, compared.text)
+        write_markdown(lambda: comparison_markdown(compared), markdown)
+        return compared.gate.exit_code
+
+    from seatrial.running.control import Control
+    from seatrial.running.pairwise import compare_answers
+
+    judged = compare_answers(compared, judge, suite, store, Control(tell=console.tell, progress=console.progress))
+    console.report(
+        lambda: {**compared.json(), "pairwise": judged.json()}, lambda: f"{compared.text()}\n\n{judged.text()}"
+    )
+    write_markdown(lambda: comparison_markdown(compared, judged.lines()), markdown)
+    return compared.gate.exit_code or 3 * bool(judged.counts["error"])

@@ -40,7 +40,10 @@ def make_control(console: Console, options: dict[str, Any]) -> "Control":
     from seatrial.running.control import Control
 
     return Control(
-        concurrency=options["concurrency"], max_cost=options["max_cost"], tell=console.tell, progress=console.progress
+        concurrency=options["concurrency"],
+        max_cost=options.get("max_cost"),
+        tell=console.tell,
+        progress=console.progress,
     )
 
 

@@ -30,6 +30,8 @@ class Baseline:
     checks: Mapping[str, str]
     judge: str | None
     cases: Mapping[str, CaseSummary]
+    calibrations: Mapping[str, Any] = field(default_factory=dict)
+    """How the judged checks stood, for a machine whose store has no labels."""
     examples: Mapping[str, Any] = field(default_factory=dict)
     """For each case that has one, a passing trial's output and tool calls."""
 
@@ -69,6 +71,7 @@ def write_baseline(baseline: Baseline, path: Path) -> None:
         "usage": {name: _usage_entry(case) for name, case in baseline.cases.items()},
     }
     head = {"format": FORMAT, "suite": baseline.suite, "judge": baseline.judge, "checks": dict(baseline.checks)}
+    head |= {"calibrations": dict(baseline.calibrations)} if baseline.calibrations else {}
     parts = [f"  {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in head.items()]
     for title, entries in sections.items():
         lines = (f"    {json.dumps({name: entries[name]}, ensure_ascii=False)[1:-1]}" for name in sorted(entries))
@@ -99,6 +102,7 @@ def read_baseline(path: Path) -> Baseline:
             checks=dict(document["checks"]),
             judge=document["judge"],
             cases=cases,
+            calibrations=dict(document.get("calibrations", {})),
             examples=document["examples"],
         )
     except json.JSONDecodeError as error:

@@ -22,8 +22,9 @@ _MAX_REASONS = 50
 
 def mismatch(old: Baseline | RunRecord, new: Baseline | RunRecord) -> str | None:
     """Why the results of the two do not compare, if they were scored differently."""
-    if old.judge and new.judge and old.judge != new.judge:
-        return f"the judge changed from {old.judge} to {new.judge}"
+    # A filter may leave out every case that asks the judge.
+    if old.judge != new.judge and (new.judge or not getattr(new, "selection", None)):
+        return f"the judge changed from {old.judge or 'none'} to {new.judge or 'none'}"
     if changed := sorted(name for name in {*old.checks, *new.checks} if old.checks.get(name) != new.checks.get(name)):
         return f"the suite's checks changed ({listed(changed)})"
     return None

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from seatrial.gate.judged import JudgedTally
 from seatrial.gate.scorecard import Tally, trial_values
 from seatrial.model.settings import ScorecardSettings
 from seatrial.model.spans import NO_USAGE, Usage
@@ -100,6 +101,7 @@ class Summary:
         self.errors: Counter[str] = Counter()
         """Trials on which some check broke, by the first such check and its reason."""
         self.unjudged: list[str] = []
+        self.judged = JudgedTally()
         self._tokens = array("d")
         self._all = Tally(settings)
         self._unexcused: Tally | None = None
@@ -128,6 +130,7 @@ class Summary:
         self.counts.add(letters[False])
         (self.categories.get(category) or self.categories.setdefault(category, Counts())).add(letters[False])
         self._add_checks(counted)
+        self.judged.add(counted)
         if excuse:
             self._unexcused = self._unexcused or copy.deepcopy(self._all)
         elif self._unexcused:
@@ -207,5 +210,5 @@ def _mean(values: list[float] | None) -> float | None:
 def judged_accuracy(verdicts: Iterable[Verdict]) -> float | None:
     """What `quality` gave for accuracy, back on its scale of 1 to 5."""
     parts = (part for verdict in verdicts for part in verdict.parts)
-    scores = [part.score for part in parts if part.check == "accuracy" and part.score is not None]
+    scores = [part.score for part in parts if part.check == "accuracy" and part.dimension and part.score is not None]
     return round(1 + 4 * sum(scores) / len(scores), 2) if scores else None

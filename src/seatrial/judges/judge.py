@@ -1,10 +1,11 @@
 """One model, ready to be asked."""
 
+import hashlib
 import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from pydantic import Field
 
@@ -16,12 +17,17 @@ from seatrial.model.trials import Verdict
 from seatrial.tracing.dialects import stop_reason
 from seatrial.tracing.usage import Prices, priced
 from seatrial.validation import Phrase, Seconds, build, from_environment, options
-from seatrial.values import digest, jsonable, shorten
+from seatrial.values import digest, dumps, jsonable, shorten
 
 Decide = Callable[[dict[str, Any]], Verdict]
 """Turns an answer that fits the question's schema into a verdict."""
 
 _KEPT_REPLY = 4000
+
+
+class ReplyCache(Protocol):
+    def reply(self, key: str) -> str | None: ...
+    def add_reply(self, key: str, text: str) -> None: ...
 
 
 @options
@@ -33,6 +39,9 @@ class JudgeSettings:
     """Write `${VARIABLE}`. By default, the provider's usual variable."""
     timeout: Seconds = 120
     max_retries: Annotated[int, Field(ge=0, le=20)] = 4
+    samples: Annotated[int, Field(ge=1, le=20)] = 1
+    """Ask this many times, and count each as a vote."""
+    cache: bool = True
     options: dict[str, Any] = Field(default_factory=dict)
     """The provider's own request fields, such as `temperature` or `max_tokens`."""
 
@@ -52,7 +61,8 @@ class JudgeSettings:
     @property
     def version(self) -> str:
         """Changes with anything that can change a verdict. The URL is left out: it differs from machine to machine."""
-        return f"{self.model}@{digest(jsonable(self.options))}" if self.options else self.model
+        tuned = f"@{digest(jsonable(self.options))}" if self.options else ""
+        return f"{self.model}{tuned}{f' x{self.samples}' if self.samples > 1 else ''}"
 
 
 def judge_settings(written: Any) -> JudgeSettings:
@@ -69,6 +79,7 @@ class Judge:
         self._prices = prices
         provider = PROVIDERS[self.provider]
         base_url = settings.base_url and from_environment(settings.base_url, "base_url")
+        self._base_url = base_url or os.environ.get(f"{self.provider.upper()}_BASE_URL")
         variables = (os.environ.get(name, "").strip() for name in provider.key_variables)
         key = from_environment(settings.api_key, "api_key") if settings.api_key else next(filter(None, variables), "")
         self._key = key or "no-key"
@@ -85,13 +96,21 @@ class Judge:
             name = provider.key_variables[0]
             raise InvalidValueError(f"the judge {settings.model} needs a key. Set it with: export {name}=...")
 
-    def verdict(self, question: Question, decide: Decide) -> Verdict:
-        """Never raises: a judge that breaks is an error, with its raw reply and what it cost."""
+    def verdict(
+        self, question: Question, decide: Decide, cache: ReplyCache | None = None, repeat: object = None
+    ) -> Verdict:
+        """A judge that breaks is an error, with its raw reply and what it cost. Only usable replies are cached."""
+        cache = cache if self.settings.cache else None
+        asked = [self.settings.version, self._base_url, question.system, question.message, repeat]
+        key = hashlib.sha256(dumps(asked).encode("utf-8", "replace")).hexdigest()
         reply = Reply("", None, NO_USAGE)
         try:
-            reply = self._reply(question)
+            known = cache.reply(key) if cache else None
+            reply = self._reply(question) if known is None else Reply(known, None, NO_USAGE)
             _check_finished(reply)
             verdict = decide(question.read(reply.text))
+            if cache and known is None:
+                cache.add_reply(key, reply.text)
         except JudgeError as error:
             details = {"reply": reply.text[:_KEPT_REPLY]} if reply.text else None
             verdict = Verdict("error", reason=str(error), details=details)

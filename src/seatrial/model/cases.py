@@ -11,8 +11,21 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from pydantic_core import ArgsKwargs
 
 from seatrial.errors import InvalidValueError
-from seatrial.validation import Count, Phrase, Phrases, Text, build, explain, known_keys, one_or_many, slotted_options
-from seatrial.values import WrittenFloat, digest, jsonable, parsed
+from seatrial.model.dialogues import OutcomeGoal, SimulatedUser
+from seatrial.validation import (
+    Count,
+    Phrase,
+    Phrases,
+    Text,
+    build,
+    explain,
+    key_name,
+    known_keys,
+    nested,
+    one_or_many,
+    slotted_options,
+)
+from seatrial.values import WrittenFloat, as_text, digest, jsonable, parsed
 
 ALIASES = {"query": "input", "reference_answer": "reference"}
 
@@ -77,6 +90,12 @@ class Case:
     expected_tools: ExpectedCalls = None
     """An empty list means that no tool may be called."""
     forbidden_tools: Phrases = ()
+    sources: Phrases = ()
+    """Texts that `grounded` checks the answer against."""
+    turns: Phrases = ()
+    """What the user says next, turn by turn."""
+    user: Annotated[SimulatedUser | None, nested(SimulatedUser, "user")] = None
+    outcome: Annotated[OutcomeGoal | None, nested(OutcomeGoal, "outcome")] = None
     min_steps: Count | None = None
     """The fewest steps that can do the job; efficiency is scored against it."""
     max_steps: Count | None = None
@@ -95,6 +114,8 @@ class Case:
         if data.args:
             raise InvalidValueError("Case takes keywords only, as in Case(input=...).")
         fields = known_keys(data.kwargs or {}, CASE_FIELDS, ALIASES, " Extra data goes under 'metadata'.")
+        if fields.get("input") is None:
+            fields |= _opening(fields)
         try:
             return validate(ArgsKwargs((), {key: value for key, value in fields.items() if value is not None}))
         except ValidationError as error:
@@ -104,6 +125,12 @@ class Case:
         object.__setattr__(self, "id", unicodedata.normalize("NFC", self.id.strip()) or id_from(self.input))
         if self.min_steps is not None and self.max_steps is not None and self.min_steps > self.max_steps:
             raise InvalidValueError(f"min_steps ({self.min_steps}) is above max_steps. Lower it.", "min_steps")
+        if self.outcome and self.is_conversation:
+            raise InvalidValueError("a case is a conversation or has an outcome, not both. Split it in two.", "outcome")
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.turns or self.user)
 
     def written(self) -> dict[str, Any]:
         """The fields that differ from their defaults, as JSON values, without `id` and `checks`."""
@@ -120,6 +147,16 @@ _DEFAULTS = [
     for field in dataclasses.fields(Case)
     if field.name not in ("id", "checks")
 ]
+
+
+def _opening(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """What stands for a missing input: the first turn, the outcome's description or the simulated user's goal."""
+    if turns := list(one_or_many(fields.get("turns"))):
+        return {"input": as_text(jsonable(turns[0])), "turns": turns[1:]}
+    for name, inner in (("outcome", "description"), ("user", "goal")):
+        if isinstance(written := jsonable(fields.get(name)), dict):
+            return {"input": next((value for key, value in written.items() if key_name(key) == inner), None)}
+    return {}
 
 
 def id_from(case_input: Any) -> str:

@@ -47,6 +47,13 @@ class RunRecord:
     """The version of each check that the suite gives to every case."""
     judge: str | None = None
     """The judge's version, if any check asks one."""
+    judge_models: list[str] = field(default_factory=list)
+    judged: dict[str, str] = field(default_factory=dict)
+    """For each check that asks the judge, the version of its prompt and judge together."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """The built-in behind each check that was given another name."""
+    calibrations: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What the baseline knew of those checks' calibration."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The suite's `scorecard`, `gate` and `prices`, as JSON."""
     complete: bool = False

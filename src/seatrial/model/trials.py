@@ -31,6 +31,8 @@ class Verdict:
     usage: Usage = NO_USAGE
     """What a judge spent on it."""
     details: Mapping[str, Any] | None = None
+    votes: tuple["Verdict", ...] = ()
+    """Each judge's own verdict, where a panel gave this one."""
 
     @classmethod
     def of(cls, passed: bool, reason: str = "", score: float | None = None) -> "Verdict":
@@ -74,17 +76,25 @@ class Trial:
         return as_text(self.output)
 
     @property
+    def replies(self) -> list[Any]:
+        """All that the agent answered: its last words in each earlier turn of a conversation, then the output."""
+        return self.replies_in(self.messages, self.output)
+
+    @property
     def said(self) -> str:
-        """All that the agent answered: its last words in each turn of a conversation, and the output."""
+        """The replies as one text."""
+        return "\n".join(map(words_in, self.replies))
+
+    @staticmethod
+    def replies_in(messages: Iterable[Message], output: Any) -> list[Any]:
         replies, last = [], None
-        for message in self.messages:
+        for message in messages:
             if message["role"] == "assistant" and message["content"]:
                 last = message["content"]
             elif message["role"] == "user" and last:
                 replies.append(last)
                 last = None
-        output = words_in(self.output)
-        return "\n".join(replies if replies[-1:] == [output] else [*replies, output])
+        return replies if replies[-1:] == [output] else [*replies, output]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -104,6 +114,8 @@ class Result:
     latency: float | None = None
     steps: int | None = None
     usage: Usage = NO_USAGE
+    models: tuple[str, ...] = ()
+    """Those that the agent called."""
     untraced: str | None = None
     messages: tuple[Message, ...] = ()
     labels: Mapping[str, Any] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from seatrial.gate.summary import CaseSummary
 from seatrial.model.runs import Gate
 from seatrial.model.trials import Result
 from seatrial.reports.comparison import Compared, variant_rows
+from seatrial.reports.judging import judging_lines
 from seatrial.reports.run import Run
 from seatrial.reports.run_text import category_rows, headline, reasons, scorecard_rows, trouble_label, troubled
 from seatrial.reports.text import harmless
@@ -49,6 +50,7 @@ def _failure_row(case: CaseSummary, result: Result) -> Sequence[str]:
 def run_markdown(run: Run) -> str:
     name = f"{run.record.suite} ({run.record.variant})" if run.record.variant else run.record.suite
     blocks = [*_verdict(name, run.gate), "  \n".join(map(_text, headline(run)[1:])), _table(scorecard_rows(run))]
+    blocks.append("  \n".join(map(_text, judging_lines(run.judging, run.summary))))
     if categories := category_rows(run, _MOST_ROWS):
         blocks += ["<details><summary>By category</summary>", _table(categories), "</details>"]
     shown, total = troubled(run, _MOST_FAILURES)
@@ -65,9 +67,11 @@ def runs_markdown(runs: Sequence[Run]) -> str:
     return _joined([f"# {_text(runs[0].record.suite)}", _table(variant_rows(runs)), *verdicts])
 
 
-def comparison_markdown(compared: Compared) -> str:
+def comparison_markdown(compared: Compared, more: Sequence[str] = ()) -> str:
     title = f"{compared.old.name} to {compared.new.name}"
-    return _joined([*_verdict(title, compared.gate), _table(compared.rows()), *map(_text, compared.case_lines())])
+    return _joined(
+        [*_verdict(title, compared.gate), _table(compared.rows()), *map(_text, [*compared.case_lines(), *more])]
+    )
 
 
 def _joined(blocks: Sequence[str]) -> str:

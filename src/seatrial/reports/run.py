@@ -14,6 +14,7 @@ from seatrial.model.runs import Gate, RunRecord
 from seatrial.model.settings import GateSettings, Price, ScorecardSettings
 from seatrial.model.spans import Trace, Usage
 from seatrial.model.trials import Result
+from seatrial.reports.judging import Judging, judging_of
 from seatrial.stats.rates import Rate
 from seatrial.store import Store
 from seatrial.tracing.traces import build_trace
@@ -73,6 +74,12 @@ class Run:
         """A run that was killed, or is still going, has stored none."""
         gate, scorecard, _ = run_settings(self.record)
         return self.record.gate or Gatekeeper(self.record, self.summary, gate, scorecard).decide(None, None).gate
+
+    @functools.cached_property
+    def judging(self) -> Judging:
+        """Whether the judges are calibrated, and the pass rate as people's labels correct it."""
+        with Store(self.store, create=False) as store:
+            return judging_of(self.record, self.summary, store)
 
     @functools.cached_property
     def results(self) -> list[Result]:

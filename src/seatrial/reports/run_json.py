@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 from seatrial.gate.summary import Counts
 from seatrial.model.spans import NO_USAGE, Usage
 from seatrial.model.trials import Result, Verdict
+from seatrial.tracing.messages import spoken
 
 if TYPE_CHECKING:
     from seatrial.reports.run import Run
@@ -43,15 +44,16 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
         "dimension": verdict.dimension,
         "author": verdict.author,
     }
-    extra = {"parts": [verdict_json(part) for part in verdict.parts], "details": verdict.details}
+    parts, votes = (list(map(verdict_json, inner)) for inner in (verdict.parts, verdict.votes))
+    extra = {"parts": parts, "votes": votes, "details": verdict.details}
     spent = {} if verdict.usage is NO_USAGE else usage_json(verdict.usage)
     return {**written, **{key: value for key, value in extra.items() if value}, **spent}
 
 
 def _verdict(written: Mapping[str, Any]) -> Verdict:
     plain = {key: written[key] for key in ("check", "status", "score", "reason", "dimension", "author")}
-    parts = tuple(map(_verdict, written.get("parts", ())))
-    return Verdict(**plain, parts=parts, usage=_usage(written), details=written.get("details"))
+    parts, votes = (tuple(map(_verdict, written.get(key, ()))) for key in ("parts", "votes"))
+    return Verdict(**plain, parts=parts, votes=votes, usage=_usage(written), details=written.get("details"))
 
 
 _AS_THEY_ARE = ("case", "trial", "output", "trace_id", "error", "latency", "steps", "untraced", "labels", "version")
@@ -65,6 +67,8 @@ def result_json(result: Result) -> dict[str, Any]:
         "input": result.input,
         "category": result.fields.get("category"),
         "expectations": {key: value for key, value in result.fields.items() if key not in ("input", "category")},
+        "models": result.models,
+        **({"conversation": spoken(result.messages)} if result.messages else {}),
         "verdicts": [verdict_json(verdict) for verdict in result.verdicts],
         **usage_json(result.usage),
     }
@@ -77,6 +81,8 @@ def result_from_json(written: Mapping[str, Any], *, rerun: bool) -> Result:
         fields={"input": written["input"], **category, **written["expectations"]},
         verdicts=tuple(map(_verdict, written["verdicts"])),
         usage=_usage(written),
+        models=tuple(written["models"]),
+        messages=tuple(written.get("conversation", ())),
         rerun=rerun,
     )
 
@@ -109,6 +115,10 @@ def run_json(run: "Run") -> dict[str, Any]:
         "distributions": {name: found and asdict(found) for name, found in summary.distributions().items()},
         **usage_json(summary.usage),
         **usage_json(summary.judge_usage, "judge_"),
+        "corrected_pass_rate": run.judging.corrected and asdict(run.judging.corrected),
+        "judges": {"calibrations": run.judging.calibrations, "warnings": run.judging.warnings},
+        **{name: asdict(rate) for name, rate in summary.judged.rates().items()},
+        **({"outcome_rounds": asdict(rounds)} if (rounds := summary.judged.rounds()) else {}),
         "gate": asdict(run.gate),
         "record": {key: value for key, value in asdict(run.record).items() if key != "gate"},
         "results": (result_json(result) for result in run.read() if not result.rerun),

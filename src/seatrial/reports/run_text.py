@@ -8,6 +8,7 @@ from seatrial.gate.figures import amount, listed, percent, target_text
 from seatrial.gate.summary import NO_CATEGORY, CaseSummary
 from seatrial.model.spans import NO_USAGE
 from seatrial.model.trials import Dimension, Result
+from seatrial.reports.judging import judging_lines
 from seatrial.reports.text import (
     NOT_MEASURED,
     gate_lines,
@@ -36,6 +37,7 @@ def run_text(run: "Run", *, everything: bool = False) -> str:
         _categories(run, everything),
         _checks(run, everything),
         [*_spending(run), *(_spreads(run) if everything else [])],
+        [wrapped(line, indent=2) for line in judging_lines(run.judging, run.summary)],
         _failures(run, everything),
         gate_lines(run.gate, 50 if everything else 6),
     )

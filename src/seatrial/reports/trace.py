@@ -13,6 +13,7 @@ from seatrial.reports.run_json import usage_json, verdict_json
 from seatrial.reports.text import harmless, screen_width, usage_text, wrapped
 from seatrial.store import Store
 from seatrial.tracing.dialects import native
+from seatrial.tracing.messages import has_turns, spoken
 from seatrial.tracing.traces import build_trace
 from seatrial.values import as_text, jsonable, plural, shorten
 
@@ -88,9 +89,37 @@ def trace_text(stored: StoredTrace) -> str:
         lines.append(f"{indent[:-3]}{'+- ' if depth else ''}{_title(span)}")
         room = max(30, screen_width() - len(indent) - 12)
         lines += [f"{indent}{label + ':':<5} {shorten(text, room)}" for label, text in _contents(span)]
+    if result and has_turns(result.messages):
+        lines += [
+            "",
+            *(wrapped(shorten(item["content"], 600), f"{item['role']:>9}: ") for item in spoken(result.messages)),
+        ]
     if result:
         lines += ["", *(line for verdict in result.verdicts for line in _verdict_lines(verdict, ""))]
     return harmless("\n".join(lines))
+
+
+def blind_text(result: Result, trace: Trace) -> str:
+    """A trial for a person to label: all that was asked, done and answered, and no verdict."""
+    expected = [
+        (key.replace("_", " "), result.fields[key])
+        for key in ("reference", "expected_facts", "forbidden_facts")
+        if key in result.fields
+    ]
+    calls = [
+        ("tool", shorten(f"{call.name} {as_text(call.arguments)} -> {as_text(call.error or call.result)}", 300))
+        for call in trace.tool_calls
+    ]
+    if has_turns(result.messages):
+        blocks = [*expected, *calls, *((item["role"], item["content"]) for item in spoken(result.messages))]
+    else:
+        blocks = [
+            ("input", result.input),
+            *expected,
+            *calls,
+            ("answer", result.output if result.error is None else result.error),
+        ]
+    return harmless("\n".join(f"{label.upper()}: {as_text(value)}" for label, value in blocks))
 
 
 def _title(span: Span) -> str:
@@ -128,5 +157,8 @@ def _verdict_lines(verdict: Verdict, indent: str) -> Iterator[str]:
     yield wrapped(f"{verdict.check}: {verdict.reason}", f"{indent}{verdict.status.upper():<6}")
     if verdict.details and "reply" in verdict.details:
         yield wrapped(shorten(verdict.details["reply"], 600), f"{indent}      reply: ")
+    yield from (
+        wrapped(f"{vote.author}: {vote.reason}", f"{indent}      vote {vote.status:<6}") for vote in verdict.votes
+    )
     for part in verdict.parts:
         yield from _verdict_lines(part, indent + "      ")

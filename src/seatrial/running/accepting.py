@@ -95,12 +95,11 @@ def accept_run(
         )
     path = suite.baseline_path if suite else Path(record.baseline or "")
     cases = run.summary.cases
-    write_baseline(
-        Baseline(
-            suite=record.suite, checks=record.checks, judge=record.judge, cases=cases, examples=_examples(run, store)
-        ),
-        path,
-    )
+    measured = {
+        name: item for name, item in run.judging.calibrations.items() if item["verdict"] not in ("void", "unchecked")
+    }
+    scoring: dict[str, Any] = {"checks": record.checks, "judge": record.judge, "calibrations": measured}
+    write_baseline(Baseline(suite=record.suite, cases=cases, examples=_examples(run, store), **scoring), path)
     return Accepted(
         path=path,
         run=run,
@@ -116,7 +115,7 @@ def _top_up(
     plan = Plan(suite, control.notify)
     planned = select(plan, Selection())
     agent = load_agent(suite, record.variant)
-    scorer = Scorer(plan.check_versions, control.loops)
+    scorer = Scorer(plan, control.loops)
     versions = {item.case.id: scorer.version(*item) for item in planned}
     edited = versions != {name: case.version for name, case in summary.cases.items()}
     changed = mismatch(record, replace(record, checks=plan.check_versions, judge=plan.judge_version))

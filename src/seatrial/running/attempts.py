@@ -12,17 +12,20 @@ from seatrial.errors import describe
 from seatrial.loading import place_of
 from seatrial.model.cases import Case
 from seatrial.model.spans import RawSpan
-from seatrial.model.trials import Trial
+from seatrial.model.trials import Trial, Verdict
 from seatrial.running.agents import Agent
+from seatrial.running.dialogues import Dialogue, Record, conversation
 from seatrial.running.endpoint import AgentError
 from seatrial.running.loops import HeldUpError, Loops
+from seatrial.running.outcomes import OutcomeLoop
 from seatrial.running.pool import Call, Outcome, Steps, TimedOut
 from seatrial.running.reported import Report, split_report
 from seatrial.sdk.capture import Capture
 from seatrial.sdk.spans import within
+from seatrial.suites.plan import Plan
+from seatrial.tracing.dialects import native
 from seatrial.tracing.recorded import root_span
 from seatrial.tracing.traces import build_trace
-from seatrial.tracing.usage import Prices
 from seatrial.values import jsonable, shorten
 
 UNTRACED = (
@@ -36,6 +39,8 @@ class Attempt(NamedTuple):
     trace_id: str
     spans: list[RawSpan]
     """Those that the store does not have yet."""
+    verdict: Verdict | None = None
+    """What an outcome's grader or a simulated user made of it on the way."""
 
 
 def guarded(
@@ -65,41 +70,76 @@ def complaint(error: BaseException, timeout: float) -> str:
     return f"raised {shorten(describe(error), 500)}{place_of(error)}"
 
 
+class _Turn(NamedTuple):
+    output: Any
+    report: Report | None
+    error: str | None
+    seconds: float
+    fault: BaseException | None
+
+
 class Attempts:
-    def __init__(self, agent: Agent, timeout: float, prices: Prices, loops: Loops) -> None:
-        self._agent, self._timeout, self._prices, self._loops = agent, timeout, prices, loops
+    def __init__(self, agent: Agent, plan: Plan, loops: Loops) -> None:
+        self._agent, self._plan, self._timeout, self._loops = agent, plan, plan.suite.timeout, loops
         self._capture = Capture()
         self.traced = agent.declares_tools or agent.reports_trace
         """Whether a trial without spans is known to have taken no step. One span anywhere in the run settles it."""
 
     def attempt(self, case: Case, number: int) -> Steps[Attempt]:
-        agent = self._agent
-        limit = None if agent.keeps_time else self._timeout
         for alone in (False, True):
-            recording, start = self._capture.start(), time.time_ns()
-            outcome = yield from guarded(
-                lambda: agent.call(case.input), limit, self._loops, recording.context, alone=alone
-            )
-            timed_out = isinstance(outcome.error, TimedOut | HeldUpError)
+            recording, start, kept = self._capture.start(), time.time_ns(), Record()
+            if case.outcome or case.is_conversation:
+                turns = yield from self._talk(self._dialogue(case, kept), recording.context, alone)
+            else:
+                turns = [(yield from self._turn(case.input, recording.context, alone))]
+            last = turns[-1] if turns else _Turn("", None, None, 0, None)
+            timed_out = isinstance(last.fault, TimedOut | HeldUpError)
             recorded = recording.close("still running when the trial timed out" if timed_out else None)
-            if not isinstance(outcome.error, HeldUpError):
+            if not isinstance(last.fault, HeldUpError):
                 break
-        output, report, error = self._read(outcome)
-        root = root_span(recording.ids, case.id, start, time.time_ns(), jsonable(case.input), output, error)
-        spans = report.spans(root, recorded) if report else [root, *recorded]
-        self.traced = self.traced or bool(recorded)
-        untraced = (None if report else recording.gap) or (None if self.traced else UNTRACED)
-        trace = None if untraced else build_trace(root.trace_id, spans, self._prices)
+        root = root_span(recording.ids, case.id, start, time.time_ns(), jsonable(case.input), last.output, last.error)
+        reports = [turn.report for turn in turns if turn.report]
+        spans = Report.joined(reports).spans(root, recorded) if reports else [root, *recorded]
+        self.traced = self.traced or any(native.OUTCOME_ID not in span.attributes for span in recorded)
+        untraced = (None if reports else recording.gap) or (None if self.traced else UNTRACED)
         trial = Trial(
             case=case,
             number=number,
-            output=output,
-            error=error,
-            latency=outcome.seconds,
-            trace=trace,
+            output=last.output,
+            error=last.error,
+            latency=sum(turn.seconds for turn in turns),
+            trace=None if untraced else build_trace(root.trace_id, spans, self._plan.suite.prices),
             untraced=untraced,
+            messages=tuple(kept.messages),
         )
-        return Attempt(trial, root.trace_id, spans)
+        return Attempt(trial, root.trace_id, spans, kept.verdict)
+
+    def _dialogue(self, case: Case, kept: Record) -> Dialogue:
+        if case.outcome:
+            return OutcomeLoop(case.outcome, case.input, self._plan.grader(case.outcome)).dialogue(kept)
+        return conversation(case, self._plan.player(case.user) if case.user else None, kept)
+
+    def _talk(self, dialogue: Dialogue, context: Context, alone: bool) -> Steps[list[_Turn]]:
+        """The timeout is for each of the agent's turns, and none of the time between them is the agent's."""
+        turns: list[_Turn] = []
+        while not turns or turns[-1].error is None:
+            step = yield from guarded(
+                lambda: dialogue.send(turns[-1].output if turns else None), None, self._loops, context
+            )
+            if isinstance(step.error, StopIteration):
+                break
+            if step.error:
+                raise step.error
+            turns.append((yield from self._turn(step.value, context, alone)))
+        _call_within(context, dialogue.close)
+        return turns
+
+    def _turn(self, given: Any, context: Context, alone: bool) -> Steps[_Turn]:
+        limit = None if self._agent.keeps_time else self._timeout
+        outcome = yield from guarded(
+            functools.partial(self._agent.call, given), limit, self._loops, context, alone=alone
+        )
+        return _Turn(*self._read(outcome), outcome.seconds, outcome.error)
 
     def _read(self, outcome: Outcome) -> tuple[Any, Report | None, str | None]:
         answer, report, error = outcome.value, None, outcome.error

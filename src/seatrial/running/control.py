@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from seatrial.gate.baseline import Baseline
 from seatrial.model.runs import RunRecord
 from seatrial.model.trials import Result
 from seatrial.processes import kill_programs
@@ -96,7 +97,7 @@ class Control:
         return exhausted and not self.stop.is_set()
 
 
-def new_record(plan: Plan, **fields: Any) -> RunRecord:
+def new_record(plan: Plan, baseline: Baseline | None, **fields: Any) -> RunRecord:
     suite = plan.suite
     return RunRecord(
         id=new_id(48),
@@ -107,6 +108,10 @@ def new_record(plan: Plan, **fields: Any) -> RunRecord:
         commit=_commit(suite.folder),
         checks=plan.check_versions,
         judge=plan.judge_version,
+        judge_models=[judge.settings.model for judge in plan.panel.judges] if plan.judged else [],
+        judged=dict(plan.judged),
+        kinds=plan.kinds,
+        calibrations=dict(baseline.calibrations) if baseline else {},
         settings=jsonable({"gate": suite.gate, "scorecard": suite.scorecard, "prices": suite.prices}),
         **fields,
     )

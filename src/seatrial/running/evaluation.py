@@ -78,6 +78,7 @@ def run_suite(suite: Suite, request: Request, store_path: StorePath, control: Co
         for variant, agent in agents.items():
             record = new_record(
                 plan,
+                baseline,
                 variant=variant,
                 agent=agent.name,
                 agent_version=agent.version,

@@ -1,7 +1,7 @@
 """Scoring transcripts and stored runs, without the agent."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,7 +44,7 @@ def grade(
         files = [Path(source) for source in sources if Path(source).exists()]
         runs = [_stored_run(source, store) for source in sources if not Path(source).exists()]
         chosen = suite or _suite_for(runs, files, checks)
-        return _Grading(Plan(chosen, control.notify, checks), files, runs, store, control).run(checks)
+        return Grading(Plan(chosen, control.notify, checks), files, runs, store, control).run()
 
 
 def _stored_run(source: str, store: Store) -> RunRecord:
@@ -66,12 +66,22 @@ def _suite_for(runs: Sequence[RunRecord], files: Sequence[Path], checks: Sequenc
     return Suite(name=runs[0].suite, gate=gate, scorecard=scorecard, prices=prices)
 
 
-class _Grading:
-    def __init__(self, plan: Plan, files: list[Path], runs: list[RunRecord], store: Store, control: Control) -> None:
+class Grading:
+    def __init__(
+        self,
+        plan: Plan,
+        files: list[Path],
+        runs: list[RunRecord],
+        store: Store,
+        control: Control,
+        traces: Set[str] | None = None,
+    ) -> None:
+        """`traces` limits it to those of the runs' trials."""
         self._plan, self._files, self._runs, self._store, self._control = plan, files, runs, store, control
+        self._traces = traces
         self._suite_cases = {case.id: (case, place) for case, place in plan.read_cases()}
 
-    def run(self, only: Sequence[Any]) -> Run:
+    def run(self, *, cached: bool = True) -> Run:
         plan, suite = self._plan, self._plan.suite
         # A first pass finds every mistake before a judge is paid.
         first: dict[str, Planned] = {}
@@ -83,15 +93,18 @@ class _Grading:
             raise SeatrialError("there is no finished trial to grade. Finish the run with `seatrial run --resume`.")
         plan.review(list(first.values()))
         positions = {name: position for position, name in enumerate(first)}
-        selection: dict[str, Any] = {"checks": jsonable(only)} if only and suite.path else {}
-        if absent := [name for name in self._suite_cases if name not in first]:
+        selection: dict[str, Any] = {"checks": plan.only} if plan.only and suite.path else {}
+        absent = [name for name in self._suite_cases if name not in first]
+        if absent and self._traces is None:
             self._control.notify(f"{plural(len(absent), 'case')} of the suite had nothing to grade: {listed(absent)}")
-        if absent or not all(run.complete for run in self._runs):
+        if absent or self._traces is not None or not all(run.complete for run in self._runs):
             selection["partial"] = True
-        record = new_record(plan, source="grade", planned=len(first), selection=selection)
         baseline = suite_baseline(suite)
+        record = new_record(plan, baseline, source="grade", planned=len(first), selection=selection)
+        if cached:
+            plan.cache_in(self._store)
         self._store.save_run(record)
-        scorer = Scorer(plan.check_versions, self._control.loops)
+        scorer = Scorer(plan, self._control.loops)
 
         def job(item: _Item) -> Job:
             attempt = item.attempt()
@@ -119,7 +132,8 @@ class _Grading:
             for result in self._store.results(run.id):
                 number = result.trial + before.get(result.case, -1) + 1
                 highest[result.case] = number
-                yield self._from_result(result, number, run)
+                if self._traces is None or result.trace_id in self._traces:
+                    yield self._from_result(result, number, run)
 
     def _from_transcript(self, transcript: Transcript) -> _Item:
         trial, place = transcript

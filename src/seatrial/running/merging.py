@@ -35,6 +35,7 @@ def merge(files: Sequence[Path], suite: Suite | None, store_path: StorePath, con
     baseline = suite_baseline(suite)
     record = new_record(
         plan,
+        baseline,
         variant=first.variant,
         agent=agent.name,
         agent_version=agent.version,

@@ -1,7 +1,7 @@
 """The trace that an agent's own `run_with_trace` returns."""
 
 from collections import Counter
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 from seatrial.model.spans import RawSpan, ToolCall
@@ -16,6 +16,11 @@ _SHAPE = "run_with_trace must return (response, trace), where the trace has tool
 class Report(NamedTuple):
     calls: list[ToolCall]
     steps: int | None
+
+    @staticmethod
+    def joined(turns: "Sequence[Report]") -> "Report":
+        counted = [turn.steps for turn in turns if turn.steps is not None]
+        return Report([call for turn in turns for call in turn.calls], sum(counted) if counted else None)
 
     def spans(self, root: RawSpan, recorded: list[RawSpan]) -> list[RawSpan]:
         """The whole trace. A call that was both reported and recorded counts once."""

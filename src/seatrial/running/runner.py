@@ -31,11 +31,12 @@ class Runner:
     ) -> None:
         self._suite, self._planned, self._store, self._control = plan.suite, planned, store, control
         self._record = replace(record, complete=False, gate=None)
-        self._attempts = Attempts(agent, plan.suite.timeout, plan.suite.prices, control.loops)
-        self._scorer = Scorer(plan.check_versions, control.loops)
+        self._attempts = Attempts(agent, plan, control.loops)
+        self._scorer = Scorer(plan, control.loops)
         self._taken: dict[str, set[int]] = {}
         """The trial numbers of each case that were stored before the jobs at hand."""
         self._untraced = False
+        plan.cache_in(store)
         store.save_run(self._record)
 
     @functools.cached_property

@@ -130,7 +130,7 @@ class span:  # noqa: N801 (it is used like a function, as `contextlib.suppress` 
         self.__exit__(_type, error, _traceback)
 
 
-def _note(step: span, output: object, parent: context.Context | None = None, **extra: Any) -> None:
+def note(step: span, output: object, parent: context.Context | None = None, **extra: Any) -> None:
     step._start(parent, **extra)
     step.record(output=output)
     step._end()
@@ -138,19 +138,19 @@ def _note(step: span, output: object, parent: context.Context | None = None, **e
 
 def thinking(text: str) -> None:
     """Records the agent's reasoning. It is not counted as a step."""
-    _note(span("thinking", kind="thinking"), text)
+    note(span("thinking", kind="thinking"), text)
 
 
 def state_change(what: str, *, before: object = None, after: object = None, why: str = "") -> None:
     """Records that the agent changed something, and why. It is not counted as a step."""
-    _note(span(what, kind="state", input=before), after, None, **{native.REASON: attribute(why)})
+    note(span(what, kind="state", input=before), after, None, **{native.REASON: attribute(why)})
 
 
 def feedback(trace_id: str | None = None, *, score: float | None = None, comment: str = "", name: str = "user") -> None:
     """Records what a user thought of a trace, by default the current one. The score is from 0 (bad) to 1 (good)."""
     with contextlib.suppress(TypeError, ValueError):
         parent = None if trace_id is None else under(trace_id, new_id(64))
-        _note(span("feedback"), {"score": score, "comment": comment}, parent, **{native.FEEDBACK: name})
+        note(span("feedback"), {"score": score, "comment": comment}, parent, **{native.FEEDBACK: name})
 
 
 def trace_id() -> str | None:

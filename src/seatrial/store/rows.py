@@ -9,7 +9,7 @@ from typing import Any
 from seatrial.model.runs import Gate, RunRecord
 from seatrial.model.spans import NO_USAGE, Event, RawSpan, Usage
 from seatrial.model.trials import Result, Verdict
-from seatrial.values import clean, dumps
+from seatrial.values import clean, dumps, jsonable
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -30,14 +30,15 @@ def _usage(row: list[Any] | None) -> Usage:
 
 def _verdict_row(verdict: Verdict) -> list[Any]:
     row: list[Any] = [verdict.status, verdict.score, verdict.reason, verdict.check, verdict.dimension, verdict.author]
-    if verdict.parts or verdict.usage is not NO_USAGE or verdict.details:
-        row += [[_verdict_row(part) for part in verdict.parts], _usage_row(verdict.usage), verdict.details]
+    if verdict.parts or verdict.usage is not NO_USAGE or verdict.details or verdict.votes:
+        parts, votes = (list(map(_verdict_row, inner)) for inner in (verdict.parts, verdict.votes))
+        row += [parts, _usage_row(verdict.usage), jsonable(verdict.details), votes]
     return row
 
 
 def _verdict(row: list[Any]) -> Verdict:
     if len(row) > 6:
-        row[6:8] = tuple(map(_verdict, row[6])), _usage(row[7])
+        row[6:] = tuple(map(_verdict, row[6])), _usage(row[7]), row[8], tuple(map(_verdict, row[9]))
     return Verdict(*row)
 
 
@@ -51,6 +52,7 @@ def result_body(result: Result) -> str:
         "latency": result.latency,
         "steps": result.steps,
         "usage": _usage_row(result.usage),
+        "models": result.models or None,
         "untraced": result.untraced,
         "messages": result.messages or None,
         "labels": result.labels or None,
@@ -64,6 +66,7 @@ def read_result(case: str, trial: int, trace_id: str, body: str) -> Result:
     fields["verdicts"] = tuple(map(_verdict, fields["verdicts"]))
     fields["usage"] = _usage(fields.get("usage"))
     fields["messages"] = tuple(fields.get("messages", ()))
+    fields["models"] = tuple(fields.get("models", ()))
     return Result(case=case, trial=trial, trace_id=trace_id, **fields)
 
 

@@ -21,6 +21,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX results_by_trace ON results (trace_id)",
         "CREATE TABLE chunks (key INTEGER PRIMARY KEY, trace_id TEXT NOT NULL, spans BLOB NOT NULL)",
         "CREATE INDEX chunks_by_trace ON chunks (trace_id)",
+        """CREATE TABLE labels (
+            key INTEGER PRIMARY KEY, name TEXT NOT NULL, trace_id TEXT NOT NULL, value TEXT NOT NULL,
+            author TEXT NOT NULL, time REAL NOT NULL)""",
+        "CREATE INDEX labels_by_name ON labels (name)",
+        """CREATE TABLE calibrations (
+            key INTEGER PRIMARY KEY, suite TEXT NOT NULL, check_name TEXT NOT NULL, body TEXT NOT NULL)""",
+        "CREATE TABLE replies (key TEXT PRIMARY KEY, text TEXT NOT NULL)",
     ),
 )
 

@@ -1,8 +1,10 @@
 """The store's one interface."""
 
+import json
 import os
 import sqlite3
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -15,6 +17,7 @@ from seatrial.model.spans import RawSpan
 from seatrial.model.trials import Result
 from seatrial.store import rows
 from seatrial.store.schema import connect
+from seatrial.values import clean
 
 DEFAULT_PATH = Path(".seatrial/store.db")
 
@@ -153,3 +156,31 @@ class Store:
         if len(found) > 1:
             raise SeatrialError(f"{prefix!r} begins several traces' ids. Give more of it.")
         return found[0][0] if found else None
+
+    def add_label(self, trace_id: str, name: str, value: Any, author: str) -> None:
+        sql = "INSERT INTO labels (name, trace_id, value, author, time) VALUES (?, ?, ?, ?, ?)"
+        self._write((sql, (name, trace_id, json.dumps(value), author, time.time())))
+
+    def labels(self, name: str) -> dict[str, Any]:
+        """The latest by trace, so that a label serves every run which scores that trace."""
+        found = self._read("SELECT trace_id, value FROM labels WHERE name = ? ORDER BY key", name)
+        return {trace_id: json.loads(value) for trace_id, value in found}
+
+    def add_calibration(self, suite: str, check: str, body: dict[str, Any]) -> None:
+        self._write(
+            ("INSERT INTO calibrations (suite, check_name, body) VALUES (?, ?, ?)", (suite, check, json.dumps(body)))
+        )
+
+    def calibrations(self, suite: str, check: str) -> list[dict[str, Any]]:
+        """Newest first."""
+        found = self._read(
+            "SELECT body FROM calibrations WHERE suite = ? AND check_name = ? ORDER BY key DESC", suite, check
+        )
+        return [json.loads(body) for (body,) in found]
+
+    def reply(self, key: str) -> str | None:
+        """A judge's cached reply."""
+        return next((text for (text,) in self._read("SELECT text FROM replies WHERE key = ?", key)), None)
+
+    def add_reply(self, key: str, text: str) -> None:
+        self._write(("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, clean(text))))

@@ -23,6 +23,7 @@ _HEADINGS = {
     **dict.fromkeys(("expected", "expected_output", "expected_answer"), "reference"),
     "case_id": "id",
 }
+_EVERYDAY_WORDS = ("user", "outcome", "sources", "turns")
 _NOTHING = ("-", "–", "—", "n/a", "na", "null", "nan")
 _RULE = re.compile(r"[-=_:\s]*")
 
@@ -41,7 +42,7 @@ class Columns:
         """A misspelt `forbidden_facts` that became metadata would be a check that never runs."""
         folded = key_name(name)
         near = nearest(folded, [*self.fields, *ALIASES], cutoff=0.8)
-        if near and not folded.startswith("metadata_"):
+        if near and near not in _EVERYDAY_WORDS and not folded.startswith("metadata_"):
             raise InvalidValueError(
                 f"{name!r} looks like a misspelt {near!r}. Rename it to that or, to keep it as extra data, to"
                 f" 'metadata.{name}'.",
@@ -93,7 +94,8 @@ class Columns:
         for number, (name, cell) in enumerate(itertools.zip_longest(names, cells, fillvalue=""), start=1):
             if not cell.strip():
                 continue
-            if name not in self.fields:
+            # People have columns of these names for notes of their own.
+            if name not in self.fields or (name in ("user", "outcome") and not cell.lstrip().startswith("{")):
                 extra[name.removeprefix("metadata.") or f"column {number}"] = cell.removeprefix(BROKEN_CELL).strip()
             elif cell.startswith(BROKEN_CELL):
                 what = cell.removeprefix(BROKEN_CELL)
@@ -118,8 +120,12 @@ class Columns:
             return None
         if name == "known_failure":
             return None if text.casefold() in ("no", "false", "0") else text
-        if name in ("metadata", "labels", "messages"):
+        if name in ("metadata", "labels", "messages", "sources"):
             return parsed(text)
+        if name in ("user", "outcome"):
+            return parse_yaml(text)
+        if name == "turns":
+            return parsed(text) if isinstance(parsed(text), list) else _split(text, r"\n")
         if name.endswith("_facts"):
             return self._facts(name, text)
         if name.endswith("_tools") or name == "checks":

@@ -8,13 +8,18 @@ from typing import Any, NamedTuple
 
 from seatrial.checks.base import Surroundings
 from seatrial.checks.catalog import IMPLIED, Check, make_check, split_check
+from seatrial.checks.judged import NO_JUDGE, Judged
+from seatrial.checks.rubric import Rubric
 from seatrial.errors import InvalidValueError, SeatrialError
-from seatrial.judges.judge import Judge, JudgeSettings, judge_settings
+from seatrial.judges.judge import Judge, ReplyCache, judge_settings
+from seatrial.judges.panel import Panel, panel_settings
 from seatrial.model.cases import CASE_FIELDS, Case
+from seatrial.model.dialogues import OutcomeGoal, SimulatedUser
 from seatrial.suites.columns import Columns, Notify
 from seatrial.suites.places import Place
 from seatrial.suites.records import Record, read_records
 from seatrial.suites.suite import Suite
+from seatrial.suites.yaml_files import read_yaml
 from seatrial.values import digest, jsonable, plural, quote
 
 MAX_CASES = int(os.environ.get("SEATRIAL_MAX_CASES", "1000000"))
@@ -36,25 +41,61 @@ class Plan:
     def __init__(self, suite: Suite, notify: Notify, only: Sequence[Any] = ()) -> None:
         self.suite = suite
         self.notify = notify
-        self._surroundings = Surroundings(suite.folder, self._connect_judge)
-        self._judge: Judge | None = None
+        with suite.place.at("judge").reporting():
+            self._members = panel_settings(suite.judge)
+        self._surroundings = Surroundings(
+            suite.folder, bool(self._members), lambda: self.panel, notify, lambda path: read_yaml(path)[0]
+        )
+        self.judged: dict[str, str] = {}
+        """The checks that some case puts to the judge, each with the version of its prompt and judge."""
+        self._players: dict[str, Judge] = {}
         self._built: dict[str, Check] = {}
         self._lists: dict[tuple[int, ...], tuple[Check, ...]] = {}
-        with suite.place.at("judge").reporting():
-            self._judge_settings: JudgeSettings | None = None if suite.judge is None else judge_settings(suite.judge)
         try:
             self._only = [split_check(item) for item in only]
             self._given = [self._check({kind: value}) for kind, value in self._only if value is not None]
         except InvalidValueError as error:
             raise SeatrialError(f"--check: {error}") from error
+        self.only = jsonable(only)
         self._names = {kind for kind, value in self._only if value is None}
         self.shared = self._make(suite.checks, suite.place.at("checks"))
         self._implied = [self._check(kind) for kind in IMPLIED if not only or kind in self._names]
 
+    @functools.cached_property
+    def panel(self) -> Panel:
+        with self.suite.place.at("judge").reporting():
+            return Panel(self._members, self.suite.prices)
+
     @property
     def judge_version(self) -> str | None:
-        """None until some check has asked for the judge."""
-        return self._judge.settings.version if self._judge else None
+        """None unless some case's check asks the judge."""
+        return self.panel.version if self.judged else None
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {check.name: check.kind for check in self._built.values() if check.name != check.kind}
+
+    def cache_in(self, cache: ReplyCache) -> None:
+        if self.judged:
+            self.panel.cache = cache
+
+    def grader(self, goal: OutcomeGoal) -> Rubric:
+        grader = self._check({"rubric": {"criteria": goal.rubric}}).run
+        assert isinstance(grader, Rubric)
+        self.judged["outcome"] = grader.judge_version()
+        return grader
+
+    def player(self, user: SimulatedUser) -> Judge:
+        """The model that plays a case's user."""
+        if user.model is None and not self._members:
+            raise InvalidValueError(
+                f"a model must play the user: the case names no 'model', and as for a judge, {NO_JUDGE}"
+            )
+        key = repr(user.model)
+        if key not in self._players:
+            settings = self._members[0] if user.model is None else judge_settings(user.model)
+            self._players[key] = Judge(settings, self.suite.prices)
+        return self._players[key]
 
     @property
     def check_versions(self) -> dict[str, str]:
@@ -62,12 +103,6 @@ class Plan:
         for check in (*self.shared, *self._given):
             versions.setdefault(check.name, []).append(check.version)
         return {name: "+".join(sorted(found)) for name, found in sorted(versions.items())}
-
-    def _connect_judge(self) -> Judge | None:
-        if self._judge is None and self._judge_settings:
-            with self.suite.place.at("judge").reporting():
-                self._judge = Judge(self._judge_settings, self.suite.prices)
-        return self._judge
 
     def _check(self, written: Any) -> Check:
         key = repr(written) if not callable(written) else str(id(written))
@@ -96,14 +131,29 @@ class Plan:
         named = {check.kind for check in checks}
         checks[:0] = [check for check in self._implied if check.kind not in named and check.run.applies(case)]
         checks += [self._bare(kind) for kind in sorted(self._names - named - set(IMPLIED))]
-        if not any(check.run.applies(case) for check in checks):
+        self._prepare_dialogue(case, place)
+        if not case.outcome and not any(check.run.applies(case) for check in checks):
             cure = _nothing_for(checks[0]) if checks else "Give it expected_facts, expected_tools or checks."
             if self._only:
                 cure = "None of the checks chosen with --check applies to it. Choose cases with --case or --category."
             elif not checks and case.reference is not None:
                 cure = "A reference alone checks nothing: add `checks: [equals]` or `checks: [quality]`."
             raise place.error(f"{subject}nothing checks it. {cure}")
-        return self._lists.setdefault(tuple(map(id, checks)), tuple(checks))
+        if (key := tuple(map(id, checks))) not in self._lists:
+            self._lists[key] = tuple(checks)
+            for check in checks:
+                if isinstance(check.run, Judged) and check.run.asks_judge:
+                    self.judged[check.name] = check.run.judge_version()
+        return self._lists[key]
+
+    def _prepare_dialogue(self, case: Case, place: Place) -> None:
+        try:
+            if case.outcome:
+                self.grader(case.outcome)
+            if case.user:
+                self.player(case.user)
+        except InvalidValueError as error:
+            raise place.at("outcome" if case.outcome else "user").explain(error, f"case {case.id!r}: ") from error
 
     def _bare(self, kind: str) -> Check:
         try:
@@ -138,6 +188,17 @@ class Plan:
             with place.reporting():
                 yield from read_records(path, columns)
 
+    def version(self, case: Case, fields: Mapping[str, Any], checks: Sequence[Check]) -> str:
+        """A hash of all that this case's verdicts depend on, apart from the checks that every case has."""
+        content = {name: value for name, value in fields.items() if name not in _NOT_CONTENT}
+        if case.checks:
+            content["checks"] = sorted(check.version for check in checks if check not in (*self.shared, *self._implied))
+        if case.metadata and any(check.kind == "python" for check in checks):
+            content["metadata"] = fields["metadata"]
+        if case.outcome:
+            content["criteria"] = jsonable(self.grader(case.outcome).prepare())
+        return digest(content)
+
     def review(self, planned: Sequence[Planned]) -> None:
         """Points out what was written and will never be looked at."""
         for check in self.shared:
@@ -153,6 +214,7 @@ def _nothing_for(check: Check) -> str:
     needs = {
         "equals": "a value or a reference",
         "facts": "expected_facts or forbidden_facts",
+        "similar": "a reference",
         "tools": "expected_tools",
         "steps": "a limit or max_steps",
     }
@@ -169,13 +231,3 @@ def make_case(written: Any, place: Place) -> Case:
     except InvalidValueError as error:
         name = next((f"case {quote(written[key])}: " for key in ("id", "input", "query") if written.get(key)), "")
         raise place.explain(error, name) from error
-
-
-def case_version(case: Case, fields: Mapping[str, Any], checks: Sequence[Check], shared: Mapping[str, str]) -> str:
-    """A hash of all that this case's verdicts depend on, apart from the checks that every case has."""
-    content = {name: value for name, value in fields.items() if name not in _NOT_CONTENT}
-    if case.checks:
-        content["checks"] = sorted(check.version for check in checks if check.version not in shared.get(check.name, ""))
-    if case.metadata and any(check.kind == "python" for check in checks):
-        content["metadata"] = fields["metadata"]
-    return digest(content)

@@ -1,6 +1,7 @@
 """The records of a file in any format that cases and transcripts come in."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,29 @@ def _records(path: Path, columns: Columns) -> Iterator[Record]:
     else:
         known = ", ".join(sorted({*_TABLES, *_JSON, *_YAML} - {".txt", ".yml", ".ndjson"}))
         raise Place(shown(path)).error(f"this kind of file cannot be read. Save it as one of: {known}.")
+
+
+def read_rows(path: Path, columns: Sequence[str]) -> Iterator[Record]:
+    """Any file's rows as they are. A table's header is the row that names most of these columns."""
+    wanted = set(map(key_name, columns))
+    if path.suffix.casefold() not in _TABLES or not path.is_file():
+        yield from read_records(path, Columns((), lambda message: None))
+        return
+    found = False
+    for table in _TABLES[path.suffix.casefold()](path, lambda cells: len(wanted & set(map(key_name, cells)))):
+        header, _ = next(table)
+        found = True
+        for cells, place in table:
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise place.error(
+                    'the row has more cells than the header. Put text that holds the separator in "quotes".'
+                )
+            if any(cell.strip() for cell in cells) and cells != header:
+                yield dict(itertools.zip_longest(header, cells[: len(header)])), place
+    if not found:
+        raise Place(shown(path), 1).error(
+            f"no row names the columns {' and '.join(map(repr, columns))}. Check their spelling."
+        )
 
 
 def _items(document: Any, place: Place) -> Iterator[Record]:

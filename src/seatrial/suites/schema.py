@@ -37,7 +37,7 @@ def suite_schema() -> dict[str, Any]:
 
     case, suite = definitions["Case"], definitions.pop("Suite")
     case["properties"] |= {alias: case["properties"][name] for alias, name in ALIASES.items()}
-    case["anyOf"] = [{"required": [name]} for name in (*case.pop("required"), "query")]
+    case["anyOf"] = [{"required": [name]} for name in (*case.pop("required"), "query", "turns", "user", "outcome")]
     for owner, key, shapes in (
         (case, "checks", _one_or_many(_ref("Check"))),
         (suite, "checks", _one_or_many(_ref("Check"))),

@@ -59,6 +59,8 @@ class Suite:
     """Seconds a trial."""
     concurrency: Annotated[int, Field(ge=1, le=2000)] = 4
     """Trials at a time."""
+    code_first: bool = False
+    """Ask no judge about a trial that a check in code has already failed."""
     variants: dict[str, Any] = Field(default_factory=dict)
     """Agents to set side by side, by name, in place of `agent`."""
     gate: Annotated[GateSettings, nested(GateSettings, "gate")] = Field(default_factory=GateSettings)

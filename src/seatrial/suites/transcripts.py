@@ -36,7 +36,8 @@ class _Recorded:
 
 
 _OWN = tuple(_Recorded.__dataclass_fields__)
-_FIELDS = ("case", *_OWN, *CASE_FIELDS)
+# A transcript is past the stage of turns and outcomes, and logs use those words for other things.
+_FIELDS = ("case", *_OWN, *(name for name in CASE_FIELDS if name not in ("turns", "user", "outcome")))
 
 
 class Transcript(NamedTuple):

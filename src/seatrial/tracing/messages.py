@@ -20,6 +20,21 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
     return [message for item in (value if isinstance(value, list) else [value]) for message in _read(item, role)]
 
 
+def is_chat(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) and "role" in item for item in value)
+
+
+def spoken(conversation: Sequence[Message]) -> list[Message]:
+    """What the user and the agent said to each other, without system prompts and tool traffic."""
+    turns = (message for message in conversation if message["role"] in ("user", "assistant") and message["content"])
+    return [{"role": message["role"], "content": message["content"]} for message in turns]
+
+
+def has_turns(conversation: Sequence[Message]) -> bool:
+    """Whether the user spoke more than once."""
+    return sum(message["role"] == "user" for message in conversation) > 1
+
+
 def _first(mapping: dict[str, Any], *keys: str) -> Any:
     return next((mapping[key] for key in keys if mapping.get(key) is not None), None)
 

@@ -1,0 +1,1 @@
+"""How far a check can be trusted: its verdicts beside people's labels."""

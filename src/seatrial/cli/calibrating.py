@@ -1,0 +1,117 @@
+"""The commands that measure a judge."""
+
+import getpass
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seatrial.cli.console import Console, command
+from seatrial.cli.inspecting import find_run
+from seatrial.cli.running import concurrency_option, make_control
+from seatrial.errors import SeatrialError
+
+if TYPE_CHECKING:
+    from seatrial.reports.calibration import CalibrationReport
+
+
+@command
+@click.argument("source", required=False, metavar="[FILE_OR_RUN]")
+@click.option("--human", metavar="COLUMN", help="In a file: people's labels.")
+@click.option("--judge", metavar="COLUMN", help="In a file: the judge's.")
+@click.option("--text", metavar="COLUMN", help="In a file: the answers, to test for length bias.")
+@click.option("--repeat", metavar="COLUMN", help="In a file: the judge asked again, to test its self-consistency.")
+@click.option(
+    "--swapped", metavar="COLUMN", help="In a file: its choice in the other order, to test for position bias."
+)
+@click.option("--check", metavar="NAME", help="In a run: the check.  [default: the one that asks a judge]")
+@click.option("--label", metavar="NAME", default="human", show_default=True, help="In a run: people's label.")
+@click.option("--rejudge", is_flag=True, help="In a run: judge the labelled trials again, by the suite as it is now.")
+@click.option("--suite", metavar="SUITE", help="With --rejudge: another suite than the run's.")
+@click.option("--positive", multiple=True, metavar="LABEL", help="A class that counts as a pass. May be repeated.")
+@click.option("--threshold", type=float, metavar="N", help="Scores from this up count as a pass.")
+@concurrency_option
+def calibrate(console: Console, source: str | None, **options: Any) -> int:
+    """Set a check's verdicts beside people's labels, and say how far it can be trusted."""
+    report = (_of_file if source and Path(source).suffix else _of_run)(console, source, options)
+    console.report(report.json, report.text)
+    return 0
+
+
+def _of_file(console: Console, source: Any, options: dict[str, Any]) -> "CalibrationReport":
+    from seatrial.calibration import labels, measure
+    from seatrial.reports.calibration import CalibrationReport
+
+    if not options["human"] or not options["judge"]:
+        raise SeatrialError("name the file's two columns, as in: --human person --judge model")
+    names = labels.ColumnNames(**{key: options[key] for key in ("human", "judge", "text", "repeat", "swapped")})
+    scale = measure.Scale(positive=options["positive"], threshold=options["threshold"])
+    found = measure.calibrate(labels.items_in_file(Path(source), names), scale)
+    return CalibrationReport(f"{names.judge} against {names.human}", found)
+
+
+def _of_run(console: Console, source: Any, options: dict[str, Any]) -> "CalibrationReport":
+    from seatrial.calibration.measure import Scale
+    from seatrial.running import calibrating
+    from seatrial.running.evaluation import as_suite
+    from seatrial.store import Store
+
+    if options["human"] or options["judge"]:
+        raise SeatrialError("--human and --judge name a file's columns. For a run, give --check and --label.")
+    scale = Scale(positive=options["positive"], threshold=options["threshold"])
+    with Store(options["store"], create=False) as store:
+        record = find_run(store, source)
+        check = options["check"] or calibrating.only_judged_check(record)
+        if not options["rejudge"]:
+            return calibrating.calibrate_run(record, check, options["label"], scale, store)
+        suite = as_suite(options["suite"]) if options["suite"] else None
+        return calibrating.rejudge(record, check, options["label"], scale, suite, store, make_control(console, options))
+
+
+_KEYS = {"p": "pass", "f": "fail", **{str(grade): grade for grade in range(1, 6)}}
+
+
+@command
+@click.argument("run_id", required=False, metavar="[RUN]")
+@click.option("--size", type=click.IntRange(1), default=50, show_default=True, metavar="N", help="How many trials.")
+@click.option("--name", default="human", show_default=True, help="The label's name.")
+@click.option("--grades", is_flag=True, help="Grade from 1 to 5, and not pass or fail.")
+def label(console: Console, run_id: str | None, size: int, name: str, grades: bool, store: str | None) -> int:
+    """Label a random sample of a run's trials, without seeing their verdicts. Each label is saved at once."""
+    from seatrial.calibration.labels import unlabelled
+    from seatrial.reports.trace import blind_text, load_trace
+    from seatrial.store import Store
+    from seatrial.values import plural
+
+    keys = [key for key in _KEYS if key.isdigit() is grades]
+    question = f"{'1 (bad) to 5 (good)' if grades else '[p]ass, [f]ail'}, [s]kip, [b]ack, [q]uit"
+    given: set[str] = set()
+    with Store(store, create=False) as opened:
+        record = find_run(opened, run_id)
+        queue, position = unlabelled(opened, record.id, name)[:size], 0
+        while position < len(queue):
+            trace_id = queue[position].trace_id
+            shown = blind_text(queue[position], load_trace(trace_id, opened).trace)
+            click.echo(f"\n--- {position + 1} of {len(queue)} ---\n{shown}\n", err=True)
+            key = _key(question, [*keys, "s", "b", "q"])
+            if key == "q":
+                break
+            if key in keys:
+                opened.add_label(trace_id, name, _KEYS[key], getpass.getuser())
+                given.add(trace_id)
+            position = max(0, position + (-1 if key == "b" else 1))
+    after = f" Next: seatrial calibrate {record.id}{'' if name == 'human' else f' --label {name}'}" if given else ""
+    console.report(
+        lambda: {"run": record.id, "labelled": len(given)}, lambda: f"{plural(len(given), 'label')} saved.{after}"
+    )
+    return 0
+
+
+def _key(question: str, allowed: list[str]) -> str:
+    """The end of the input is a quit."""
+    while True:
+        click.echo(f"{question}: ", err=True, nl=False)
+        line = sys.stdin.readline()
+        if (key := line.strip().casefold()[:1] if line else "q") in allowed:
+            return key

@@ -1,0 +1,84 @@
+"""What a run's report says about its judges."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from seatrial.calibration.labels import HUMAN, judged_and_labelled
+from seatrial.gate.figures import percent
+from seatrial.gate.summary import Summary
+from seatrial.judges.families import kinship
+from seatrial.model.runs import RunRecord
+from seatrial.model.trials import Result
+from seatrial.reports.text import interval
+from seatrial.stats.agreement import corrected_rate
+from seatrial.stats.rates import Rate
+from seatrial.store import Store
+from seatrial.values import plural
+
+_RATES = {
+    "hallucination_rate": "Hallucination rate: {} of claims are not supported",
+    "answers_with_hallucination": "Answers with such a claim: {}",
+    "outcome_first_try": "Outcomes met at the first try: {}",
+    "outcome_final": "Outcomes met in the end: {}",
+    "judges_disagree": "The judges disagreed on {} of their verdicts",
+    "votes_lost": "Votes lost to a judge that broke: {}",
+}
+
+
+@dataclass(frozen=True)
+class Judging:
+    calibrations: dict[str, dict[str, Any]]
+    """For each check that asks a judge: its `version`, `verdict` and `standing`."""
+    warnings: list[str]
+    corrected: Rate | None
+    labels: int
+
+
+def passed(result: Result) -> bool | None:
+    return {"pass": True, "fail": False}.get(result.status)
+
+
+def judging_of(record: RunRecord, summary: Summary, store: Store) -> Judging:
+    has_labels = summary.judged.has_labels or bool(store.labels(HUMAN))
+    pairs = judged_and_labelled(store, record.id, HUMAN, passed) if has_labels else []
+    return Judging(
+        {name: _calibration(name, version, record, store) for name, version in record.judged.items()},
+        kinship(record.judge_models, summary.judged.models),
+        corrected_rate(summary.counts.pass_rate, pairs) if pairs else None,
+        len(pairs),
+    )
+
+
+def _calibration(check: str, version: str, record: RunRecord, store: Store) -> dict[str, Any]:
+    """The store's latest for this very prompt and judge; or else the baseline's, for a machine with an empty store."""
+    known = [*store.calibrations(record.suite, check), *filter(None, [record.calibrations.get(check)])]
+    if current := next((item for item in known if item["version"] == version), None):
+        return current
+    if known:
+        return {
+            "version": version,
+            "verdict": "void",
+            "standing": "its calibration is void, since the prompt or the judge changed",
+        }
+    return {"version": version, "verdict": "unchecked", "standing": "not calibrated yet; see `seatrial label`"}
+
+
+def _with_interval(rate: Rate) -> str:
+    return f"{percent(rate.value or 0)} ({interval(rate.low, rate.high)})"
+
+
+def judging_lines(judging: Judging, summary: Summary) -> list[str]:
+    lines = []
+    if judging.corrected:
+        lines.append(f"Pass rate corrected by {plural(judging.labels, 'label')}: {_with_interval(judging.corrected)}")
+    rates = summary.judged.rates()
+    for name, sentence in _RATES.items():
+        if name in rates and (rates[name].value or name != "votes_lost"):
+            lines.append(sentence.format(_with_interval(rates[name])))
+    if rounds := summary.judged.rounds():
+        lines.append(f"Rounds used for an outcome: {rounds.mean:.1f} on average, {rounds.max:g} at most")
+    by_standing: dict[str, list[str]] = {}
+    for check, calibration in judging.calibrations.items():
+        by_standing.setdefault(calibration["standing"], []).append(check)
+    lines += [f"Judge of {', '.join(checks)}: {standing}" for standing, checks in by_standing.items()]
+    return [*lines, *judging.warnings]
