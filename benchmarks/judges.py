@@ -29,7 +29,8 @@ def correction(truth: float, false_fails: float, false_passes: float) -> str:
         raw, sample = share(judge), list(zip(judge, people, strict=True))[:LABELS]
         intervals.append([raw, share(people[:LABELS]), corrected_rate(raw, sample)])
     cells = (
-        f"{fmean(found.low <= truth <= found.high for found in kind):>9.1%}{fmean(found.high - found.low for found in kind) * 100:>6.1f}"
+        f"{fmean(found.low <= truth <= found.high for found in kind):>9.1%}"
+        f"{fmean(found.high - found.low for found in kind) * 100:>6.1f}"
         for kind in zip(*intervals, strict=True)
     )
     return f"{truth:>9.0%}{false_fails:>13.0%}{false_passes:>14.0%}" + "".join(cells)
@@ -48,7 +49,8 @@ def lucky_judges(correlation: float, labels: int) -> str:
         fmean(item.pearson.value >= 0.7 for item in found),
         fmean(item.verdict == "calibrated" for item in found),
     )
-    return f"A judge of true correlation {correlation}, on {labels} labels, passes by its value {by_value:.1%}, by its interval {by_interval:.1%}"
+    judge = f"A judge of true correlation {correlation}, on {labels} labels"
+    return f"{judge}, passes by its value {by_value:.1%}, by its interval {by_interval:.1%}"
 
 
 def refusals(path: Path) -> None:
@@ -73,13 +75,15 @@ def refusals(path: Path) -> None:
             )
         )
         print(
-            f"{name:<22}{ours.kappa.value:>7.3f}{theirs.kappa.value:>18.3f}{ours.agreement.value:>12.1%}{1 - ours.tnr.value:>29.1%}"
+            f"{name:<22}{ours.kappa.value:>7.3f}{theirs.kappa.value:>18.3f}"
+            f"{ours.agreement.value:>12.1%}{1 - ours.tnr.value:>29.1%}"
         )
 
 
 if __name__ == "__main__":
     print(
-        f"Coverage and width in points of the 95% interval; {TRIALS:,} judged trials, {LABELS} labels, {RUNS:,} runs a row\n"
+        "Coverage and width in points of the 95% interval;"
+        f" {TRIALS:,} judged trials, {LABELS} labels, {RUNS:,} runs a row\n"
     )
     print("true rate  false fails  false passes            raw   labels alone      corrected")
     for row in (
