@@ -51,6 +51,29 @@ def one_or_many(value: Any) -> Any:
     return value if isinstance(value, list | tuple | set | frozenset) else (value,)
 
 
+def may_be_several(text: str) -> bool:
+    """Whether the text holds a mark that people separate items with. A comma between thousands is none."""
+    return bool(re.search(r"[;|\n；｜，、]|(?<!\d),|,(?!\d{3}(?!\d))", text.strip()))
+
+
+def _forbidden_phrases(value: Any) -> Any:
+    """Read whole, a list of forbidden words would never be found, and so would always pass."""
+    if isinstance(value, str) and may_be_several(value):
+        raise ValueError('it may be one fact or several. Write a list: ["one", "two"], or ["one, whole"]')
+    return one_or_many(value)
+
+
+def split_names(text: str) -> list[str]:
+    return [name.strip().removesuffix("()") for name in re.split(r"[,;|\n；，、]", text) if name.strip()] or [text]
+
+
+def _tool_names(value: Any) -> Any:
+    names = [name for item in one_or_many(value) for name in (split_names(item) if isinstance(item, str) else [item])]
+    if any(isinstance(name, str) and re.search(r"""[(){}^$\\,"']""", name) for name in names):
+        raise ValueError("give each tool by its name alone, with * for any characters, as in refund_*")
+    return names
+
+
 def _fold(value: Any) -> Any:
     return value.strip().casefold() if isinstance(value, str) else value
 
@@ -71,6 +94,10 @@ _Scalar = str | float | bool
 Text = Annotated[str, BeforeValidator(_to_text, json_schema_input_type=_Scalar)]
 Phrase = Annotated[str, BeforeValidator(_not_blank, json_schema_input_type=_Scalar)]
 Phrases = Annotated[tuple[Phrase, ...], BeforeValidator(one_or_many, json_schema_input_type=list[_Scalar] | _Scalar)]
+ForbiddenPhrases = Annotated[
+    tuple[Phrase, ...], BeforeValidator(_forbidden_phrases, json_schema_input_type=list[_Scalar] | _Scalar)
+]
+ToolNames = Annotated[tuple[Phrase, ...], BeforeValidator(_tool_names, json_schema_input_type=list[str] | str)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share, json_schema_input_type=float | str)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]
 Count = Annotated[int, Field(ge=0)]

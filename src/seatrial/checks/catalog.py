@@ -116,6 +116,8 @@ def _options(kind: str, value: Any) -> Mapping[str, Any]:
     own = {field.name for field in dataclasses.fields(cls)} - {"suite", "name"}
     if isinstance(value, Mapping) and (kind not in TAKE_MAPPINGS or own & set(map(key_name, value))):
         return value
+    if value is True and kind in ("contains", "regex"):
+        raise InvalidValueError(f'it needs the text to look for. For the word itself, write {kind}: "true".')
     if value is None or (value is True and kind != "equals"):
         return {}
     if cls.main is None:

@@ -8,7 +8,7 @@ from seatrial.checks.phrases import states, tokens
 from seatrial.judges.questions import TEXT, YES_OR_NO, Question, record
 from seatrial.model.cases import Case
 from seatrial.model.trials import Dimension, Trial, Verdict
-from seatrial.validation import Phrases, options
+from seatrial.validation import ForbiddenPhrases, Phrases, options
 from seatrial.values import plural, quote
 
 
@@ -30,7 +30,7 @@ reason first. Go by what the answer says, not by what you know.
   by that."""
 
     expected: Phrases = ()
-    forbidden: Phrases = ()
+    forbidden: ForbiddenPhrases = ()
 
     def applies(self, case: Case) -> bool:
         return bool(self.expected or self.forbidden or case.expected_facts or case.forbidden_facts)

@@ -10,15 +10,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator
 
 from seatrial.checks.base import BuiltIn, unfenced
-from seatrial.errors import InvalidValueError, nearest
+from seatrial.checks.schemas import format_checker, refuse_idle_keywords
+from seatrial.errors import InvalidValueError
 from seatrial.model.trials import Trial, Verdict
 from seatrial.validation import AnyCase, Count, one_or_many, options
 from seatrial.values import jsonable, plural, quote, shorten
-
-_ANNOTATIONS = {"title", "description", "default", "examples", "definitions", "deprecated", "readOnly", "writeOnly"}
-_READ_BY_OTHER_KEYWORDS = {"then", "else", "minContains", "maxContains"}
-_SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions")
-_SUBSCHEMAS = ("items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 
 
 def _not_json(constant: str) -> None:
@@ -47,9 +43,9 @@ class JsonSchema(BuiltIn):
             dialect.check_schema(schema)
         except (jsonschema.SchemaError, ValueError, TypeError) as error:
             raise InvalidValueError(f"this is not a JSON Schema: {getattr(error, 'message', error)}.") from error
-        _refuse_unknown_keywords(schema, {*dialect.VALIDATORS, *_ANNOTATIONS, *_READ_BY_OTHER_KEYWORDS})
+        refuse_idle_keywords(schema, set(dialect.VALIDATORS))
         # With an empty registry, a remote $ref is an error and not a request.
-        return dialect(schema, registry=referencing.Registry(), format_checker=dialect.FORMAT_CHECKER)
+        return dialect(schema, registry=referencing.Registry(), format_checker=format_checker())
 
     def __call__(self, trial: Trial) -> Verdict:
         value = trial.output
@@ -61,20 +57,6 @@ class JsonSchema(BuiltIn):
         faults = [f"{fault.json_path}: {shorten(fault.message, 120)}" for fault in self._validator.iter_errors(value)]
         more = f" (and {len(faults) - 3} more)" if len(faults) > 3 else ""
         return Verdict.of(not faults, "; ".join(faults[:3]) + more if faults else "fits the schema")
-
-
-def _refuse_unknown_keywords(schema: Any, known: set[str]) -> None:
-    """A validator skips keywords that it does not know, so `requird` would let everything pass."""
-    if not isinstance(schema, dict):
-        return
-    for key in schema.keys() - known:
-        near = nearest(key, known, cutoff=0.8)
-        if not key.startswith(("$", "x-")) and (near or not schema.keys() & known):
-            fix = f"Did you mean {near!r}?" if near else "Describe an object's fields under 'properties'."
-            raise InvalidValueError(f"unknown schema keyword {key!r}, which would check nothing. {fix}")
-    inner = [value for key in _SCHEMA_MAPS for value in schema.get(key, {}).values()]
-    for subschema in (*inner, *(item for key in _SUBSCHEMAS for item in one_or_many(schema.get(key)))):
-        _refuse_unknown_keywords(subschema, known)
 
 
 _CELLS = {

@@ -1,13 +1,16 @@
 """Checks on the tools that the agent called."""
 
-from collections.abc import Sequence
+import fnmatch
+from collections.abc import Collection, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 from seatrial.checks.base import NO_ANSWER, BuiltIn, Pattern, search, untraced
+from seatrial.errors import InvalidValueError, nearest, suggest
 from seatrial.model.cases import Case, ExpectedCall
-from seatrial.model.spans import ToolCall
+from seatrial.model.spans import ToolCall, Trace
 from seatrial.model.trials import Dimension, Trial, Verdict
-from seatrial.validation import AnyCase, Phrases, options
+from seatrial.tracing.messages import calls_in
+from seatrial.validation import AnyCase, ToolNames, options
 from seatrial.values import as_text, plural, quote, same, shorten
 
 Fits = Sequence[Sequence[int]]
@@ -25,7 +28,7 @@ class Tools(BuiltIn):
     args: Annotated[Literal["exact", "subset", "ignore"], AnyCase] = "exact"
     ignore_failed: bool | Pattern = False
     """Leave out calls that raised and, given a pattern, those whose result matches it."""
-    only: Phrases = ()
+    only: ToolNames = ()
     """The tools to look at; all of them by default."""
 
     def applies(self, case: Case) -> bool:
@@ -59,7 +62,22 @@ class Tools(BuiltIn):
         return Verdict.of(not faults, "; ".join(faults) or f"called {_names(made)}", matched / len(expected))
 
     def _watches(self, name: str) -> bool:
-        return not self.only or name in self.only or self.only == ("all",)
+        return self.only in ((), ("all",)) or _is_among(name, self.only)
+
+    def review(self, expected: Collection[str]) -> None:
+        """A misspelt name in `only` would hide that tool's calls on both sides. `expected` is the whole suite's."""
+        if self.only == ("all",):
+            return
+        unwatched = [name for name in expected if not self._watches(name)]
+        for name in self.only:
+            if any(_is_among(tool, [name]) for tool in expected):
+                continue
+            if len(unwatched) == len(expected) or nearest(name, unwatched, cutoff=0.9):
+                raise InvalidValueError(
+                    f"tools: 'only' names {name!r}, which no case expects. {suggest(name, unwatched)}"
+                    " To forbid a tool, use forbidden_tools."
+                )
+            self.suite.notify(f"tools: 'only' names {name!r}, which no case expects. Check its spelling.")
 
     def _failed(self, call: ToolCall) -> bool:
         if self.ignore_failed is False or call.error is not None:
@@ -96,9 +114,13 @@ class Tools(BuiltIn):
             times = sum(call.name == wanted.name for call in made)
             how = f"was called only {plural(times, 'time')}" if times else f"was not called (called {_names(made)})"
             return f"{_written(wanted.name, wanted.args)} {how}"
-        nearest = min(namesakes, key=lambda call: len(self._differences(wanted.args, call.arguments)))
-        spare.remove(nearest)
-        return f"{wanted.name}: {', '.join(self._differences(wanted.args, nearest.arguments)[:4])}"
+        closest = min(namesakes, key=lambda call: len(self._differences(wanted.args, call.arguments)))
+        spare.remove(closest)
+        return f"{wanted.name}: {', '.join(self._differences(wanted.args, closest.arguments)[:4])}"
+
+
+def _is_among(name: str, patterns: Sequence[str]) -> bool:
+    return name in patterns or any(fnmatch.fnmatchcase(name.casefold(), pattern.casefold()) for pattern in patterns)
 
 
 def _pair_freely(fits: Fits) -> dict[int, int]:
@@ -138,13 +160,20 @@ def _written(name: str, arguments: Any) -> str:
     return f"{name}({shorten(', '.join(f'{key}={quote(value)}' for key, value in arguments.items()), 120)})"
 
 
+def _tried(trace: Trace) -> list[ToolCall]:
+    """A tool that a model asked for has no span if it is not traced, or if something stopped the call."""
+    ran = {call.name for call in trace.tool_calls}
+    replies = [message for call in trace.model_calls for message in call.output or ()]
+    return [*trace.tool_calls, *(call for _, call in calls_in(replies) if call.name not in ran)]
+
+
 @options
 class ForbiddenTools(BuiltIn):
     """The agent tried none of these tools, nor of the case's `forbidden_tools`. A call that failed still counts."""
 
     main: ClassVar[str] = "tools"
     feeds: ClassVar[Dimension] = "safety"
-    tools: Phrases = ()
+    tools: ToolNames = ()
 
     def applies(self, case: Case) -> bool:
         return bool(self.tools or case.forbidden_tools)
@@ -152,10 +181,8 @@ class ForbiddenTools(BuiltIn):
     def __call__(self, trial: Trial) -> Verdict:
         if trial.trace is None:
             return untraced(trial)
-        forbidden = {name.strip().casefold() for name in self.tools + trial.case.forbidden_tools}
-        made = [
-            _written(call.name, call.arguments) for call in trial.trace.tool_calls if call.name.casefold() in forbidden
-        ]
+        forbidden = self.tools + trial.case.forbidden_tools
+        made = [_written(call.name, call.arguments) for call in _tried(trial.trace) if _is_among(call.name, forbidden)]
         return Verdict.of(
             not made, f"called the forbidden {', '.join(made[:5])}" if made else "no forbidden tool called"
         )

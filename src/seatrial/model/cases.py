@@ -14,9 +14,11 @@ from seatrial.errors import InvalidValueError
 from seatrial.model.dialogues import OutcomeGoal, SimulatedUser
 from seatrial.validation import (
     Count,
+    ForbiddenPhrases,
     Phrase,
     Phrases,
     Text,
+    ToolNames,
     build,
     explain,
     key_name,
@@ -24,10 +26,13 @@ from seatrial.validation import (
     nested,
     one_or_many,
     slotted_options,
+    split_names,
 )
 from seatrial.values import WrittenFloat, as_text, digest, jsonable, parsed
 
 ALIASES = {"query": "input", "reference_answer": "reference"}
+# As `key_name` spells them: "" is a dash or any other mark, "n_a" is N/A.
+_NO = {"", "no", "n", "nope", "none", "false", "f", "off", "0", "0_0", "na", "n_a", "null", "nil", "nan"}
 
 
 @slotted_options
@@ -41,7 +46,7 @@ def _expected_calls(value: Any) -> Any:
     if value is None:
         return None
     calls = []
-    for index, item in enumerate(one_or_many(value)):
+    for index, item in enumerate(split_names(value) if isinstance(value, str) else one_or_many(value)):
         try:
             written = {"name": item} if isinstance(item, str) else item
             if isinstance(written, Mapping):
@@ -59,7 +64,8 @@ def _reference(value: Any) -> Any:
 def _reason(value: Any) -> Any:
     if value is True:
         raise ValueError("give the reason as text, such as 'waiting for the new search index'")
-    return value or None
+    is_no = isinstance(value, str) and key_name(value) in _NO
+    return None if is_no else value or None
 
 
 def _switch(value: Any) -> Any:
@@ -86,10 +92,10 @@ class Case:
     reference: Annotated[Any, BeforeValidator(_reference)] = None
     """A good answer, which `equals` and the judges read."""
     expected_facts: Phrases = ()
-    forbidden_facts: Phrases = ()
+    forbidden_facts: ForbiddenPhrases = ()
     expected_tools: ExpectedCalls = None
     """An empty list means that no tool may be called."""
-    forbidden_tools: Phrases = ()
+    forbidden_tools: ToolNames = ()
     sources: Phrases = ()
     """Texts that `grounded` checks the answer against."""
     turns: Phrases = ()

@@ -4,15 +4,17 @@ import copy
 import dataclasses
 import inspect
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from seatrial.checks.command import modules_in, scripts_in
 from seatrial.errors import InvalidValueError
 from seatrial.loading import load_object
 from seatrial.processes import find_program, run_program
+from seatrial.running.answers import finished
 from seatrial.running.endpoint import AgentError, Endpoint
 from seatrial.sdk.decorators import TOOL_MARK
 from seatrial.suites.agents import AgentSettings, CommandAgent, FunctionAgent
@@ -59,8 +61,16 @@ def _command_agent(settings: CommandAgent, folder: Path, timeout: float) -> Agen
             raise AgentError(f"the agent {done.complaint}")
         return done.stdout.replace("\r\n", "\n").removesuffix("\n")
 
-    scripts = [_fingerprint(folder / word) for word in settings.command if len(word) < 200]
+    scripts = [_fingerprint(path) for path in _files_of(settings.command, folder)]
     return Agent(settings.command[0], digest([jsonable(dataclasses.asdict(settings)), scripts]), call, keeps_time=True)
+
+
+def _files_of(command: Sequence[str], folder: Path) -> list[Path]:
+    files = [folder / word for word in (*command, *scripts_in(command)) if len(word) < 200]
+    for name in modules_in(command):
+        module = folder / name.replace(".", "/")
+        files += [module.with_suffix(".py"), *sorted(module.rglob("*.py"))]
+    return files
 
 
 def _function_agent(settings: FunctionAgent, folder: Path) -> Agent:
@@ -85,9 +95,7 @@ def _function_agent(settings: FunctionAgent, folder: Path) -> Agent:
 
     def call(given: Any) -> Any:
         answer = function(given if isinstance(given, str) else copy.deepcopy(given), **settings.args)
-        if isinstance(answer, AsyncIterator):
-            return _gathered(answer)
-        return _joined(list(answer)) if isinstance(answer, Iterator) else answer
+        return finished(answer, paired=method == "run_with_trace")
 
     code = inspect.unwrap(getattr(function, "func", function))
     module = sys.modules.get(getattr(code, "__module__", None) or "")
@@ -103,14 +111,6 @@ def _function_agent(settings: FunctionAgent, folder: Path) -> Agent:
 def _fingerprint(path: Path) -> str | None:
     small = path.is_file() and path.stat().st_size < 10_000_000
     return digest(path.read_bytes().replace(b"\r\n", b"\n").hex()) if small else None
-
-
-async def _gathered(stream: AsyncIterator[Any]) -> Any:
-    return _joined([item async for item in stream])
-
-
-def _joined(items: list[Any]) -> Any:
-    return "".join(items) if all(isinstance(item, str) for item in items) else items
 
 
 def _enclosed(function: Any) -> list[Any]:

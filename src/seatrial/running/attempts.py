@@ -14,6 +14,7 @@ from seatrial.model.cases import Case
 from seatrial.model.spans import RawSpan
 from seatrial.model.trials import Trial, Verdict
 from seatrial.running.agents import Agent
+from seatrial.running.answers import read_answer
 from seatrial.running.dialogues import Dialogue, Record, conversation
 from seatrial.running.endpoint import AgentError
 from seatrial.running.loops import HeldUpError, Loops
@@ -143,15 +144,12 @@ class Attempts:
 
     def _read(self, outcome: Outcome) -> tuple[Any, Report | None, str | None]:
         answer, report, error = outcome.value, None, outcome.error
-        if error is None and self._agent.reports_trace:
+        if error is None:
             try:
-                answer, report = split_report(answer)
+                if self._agent.reports_trace:
+                    answer, report = split_report(answer)
+                return read_answer(answer), report, None
             except Exception as fault:
                 error = fault
-        if isinstance(error, AgentError):
-            return None, None, str(error)
-        if error is not None:
-            return None, None, f"the agent {complaint(error, self._timeout)}"
-        if answer is None:
-            return None, report, "the agent returned None; return its answer, or '' for none"
-        return jsonable(answer), report, None
+        reason = str(error) if isinstance(error, AgentError) else f"the agent {complaint(error, self._timeout)}"
+        return None, report, reason

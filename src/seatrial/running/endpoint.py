@@ -49,7 +49,9 @@ class Endpoint:
         text = self._redacted(data.decode(response.encoding or "utf-8", "replace"))
         if not response.is_success:
             raise AgentError(f"the endpoint answered {response.status_code}: {quote(text, 200)}")
-        return self._answer(text)
+        if (answer := self._answer(text)) is None:
+            raise AgentError(f"the endpoint's answer is null: {quote(text, 200)}")
+        return answer
 
     def _redacted(self, text: str) -> str:
         """Servers echo what they were sent. A short value is more likely a setting than a secret."""

@@ -45,15 +45,21 @@ def split_report(returned: Any) -> tuple[Any, Report]:
         raise AgentError(_SHAPE)
     answer, trace = returned
     calls, steps = _field(trace, "tool_calls"), _field(trace, "steps")
-    if calls is None or not isinstance(steps, int | Sized | None):
+    if calls is None or isinstance(calls, str | Mapping) or isinstance(steps, str):
         raise AgentError(_SHAPE)
-    return answer, Report([_call(call) for call in calls], len(steps) if isinstance(steps, Sized) else steps)
+    if not isinstance(steps, int | Sized | None):
+        raise AgentError(_SHAPE)
+    made = [_call(call) for call in calls]
+    count = len(steps) if isinstance(steps, Sized) else steps
+    # Each tool call is a step, whatever else the agent counts.
+    return answer, Report(made, None if count is None else max(count, len(made)))
 
 
 def _call(call: Any) -> ToolCall:
-    name = call if isinstance(call, str) else _field(call, "name")
+    function = call if _field(call, "name") else _field(call, "function")
+    name = call if isinstance(call, str) else _field(function, "name")
     if not isinstance(name, str):
         raise AgentError(_SHAPE)
     error = _field(call, "error")
-    arguments = parsed(jsonable(_field(call, "args", "arguments", "input")))
+    arguments = parsed(jsonable(_field(function, "args", "arguments", "input")))
     return ToolCall(name, arguments, jsonable(_field(call, "result", "output")), str(error) if error else None)

@@ -11,7 +11,7 @@ from seatrial.model.cases import ALIASES
 from seatrial.suites.places import Place
 from seatrial.suites.sheets import BROKEN_CELL, Row
 from seatrial.suites.yaml_files import parse_yaml
-from seatrial.validation import key_name
+from seatrial.validation import key_name, may_be_several
 from seatrial.values import parsed, quote
 
 Notify = Callable[[str], None]
@@ -25,6 +25,10 @@ _HEADINGS = {
 }
 _EVERYDAY_WORDS = ("user", "outcome", "sources", "turns")
 _NOTHING = ("-", "–", "—", "n/a", "na", "null", "nan")
+_BULLET = re.compile(r"^\s*(?:[-–*·]\s+|[•▪◦●‣]\s*)", re.MULTILINE)
+_NUMBERING = re.compile(r"^\s*\d{1,2}[.)]\s+", re.MULTILINE)
+_QUOTED = r"""(?:"[^"]+"|“[^”]+”|„[^“]+“|«[^»]+»|「[^」]+」|‘[^’]+’|'[^']+'|`[^`]+`)"""
+_SEPARATORS = r"\n;|；｜•"
 _RULE = re.compile(r"[-=_:\s]*")
 
 
@@ -48,6 +52,20 @@ class Columns:
                 f" 'metadata.{name}'.",
                 name,
             )
+
+    def no_header(self, rows: list[Row]) -> None:
+        """For a sheet in which no header was found. One that seems meant to have one must not go missing."""
+        inputs = ["input", *(name for name, field in _HEADINGS.items() if field == "input")]
+        for cells, place in rows[:-1]:
+            for cell in cells[:500]:
+                name = key_name(cell[:80])
+                if nearest(name, inputs, cutoff=0.8) or (name in self.fields and name.endswith(("_facts", "_tools"))):
+                    raise place.error(
+                        f"this row looks like a header ({quote(cell)}), but names no 'input' column."
+                        " Name one so. To leave out a workbook's sheet, hide it."
+                    )
+        if place_of_text := next((place for cells, place in rows if any(cells)), None):
+            self.notify(f"{place_of_text.file}: not read, since no row names an 'input' column")
 
     def records(self, table: Iterator[Row]) -> Iterator[tuple[dict[str, Any], Place]]:
         header, place = next(table)
@@ -118,8 +136,6 @@ class Columns:
             return text
         if text.casefold() in _NOTHING:
             return None
-        if name == "known_failure":
-            return None if text.casefold() in ("no", "false", "0") else text
         if name in ("metadata", "labels", "messages", "sources"):
             return parsed(text)
         if name in ("user", "outcome"):
@@ -135,14 +151,31 @@ class Columns:
     def _facts(self, name: str, text: str) -> list[Any]:
         if text[0] == "[" and text[-1] == "]":
             return list(parsed(text) if isinstance(parsed(text), list) else parse_yaml(text))
-        facts = _split(text, r"[\n;|]")
-        if len(facts) == 1 and re.search(r"\D,|,\D", text):
+        if quoted := _quoted_items(text):
+            return quoted
+        facts = _listed(text, _SEPARATORS)
+        if len(facts) == 1 and may_be_several(facts[0]):
             doubt = f"{quote(text)} may be one fact or several. Separate facts with ';', or write [\"one, whole\"]."
-            # Read whole, a list of forbidden words would never be found, and so would always pass.
             if name == "forbidden_facts":
                 raise InvalidValueError(f"in {name!r}, {doubt}")
             self.notify(f"in {name!r}, a cell with commas is read as one fact: {doubt}")
         return facts
+
+
+def _unbulleted(text: str) -> str:
+    """A lone "1. FC Köln" is no numbered list."""
+    return _NUMBERING.sub("", text) if len(_NUMBERING.findall(text)) > 1 else _BULLET.sub("", text)
+
+
+def _quoted_items(text: str) -> list[str]:
+    """The items of a cell in which every one is in quotes, and so may hold a separator."""
+    whole = re.fullmatch(rf"{_QUOTED}(?:[\s,，、{_SEPARATORS}]+{_QUOTED})*[\s,;]*", text := _unbulleted(text))
+    return [item[1:-1] for item in re.findall(_QUOTED, text)] if whole else []
+
+
+def _listed(text: str, separators: str) -> list[str]:
+    items = (_BULLET.sub("", item) for item in _split(_unbulleted(text), f"[{separators}]"))
+    return [item[1:-1] if re.fullmatch(_QUOTED, item) else item for item in items]
 
 
 def _split(text: str, separators: str) -> list[str]:
@@ -156,4 +189,4 @@ def _items(name: str, text: str) -> Any:
         value = parse_yaml(text)
         several = name == "checks" and isinstance(value, Mapping)
         return [{key: item} for key, item in value.items()] if several else value
-    return _split(text, r"[\n;|,]")
+    return _listed(text, _SEPARATORS + ",，、")

@@ -10,6 +10,7 @@ from seatrial.checks.base import Surroundings
 from seatrial.checks.catalog import IMPLIED, Check, make_check, split_check
 from seatrial.checks.judged import NO_JUDGE, Judged
 from seatrial.checks.rubric import Rubric
+from seatrial.checks.tools import Tools
 from seatrial.errors import InvalidValueError, SeatrialError
 from seatrial.judges.judge import Judge, ReplyCache, judge_settings
 from seatrial.judges.panel import Panel, panel_settings
@@ -50,6 +51,9 @@ class Plan:
         """The checks that some case puts to the judge, each with the version of its prompt and judge."""
         self._players: dict[str, Judge] = {}
         self._built: dict[str, Check] = {}
+        self._places: dict[Check, Place] = {}
+        self._expected_tools: set[str] = set()
+        """Of every case that was read, so that a filter does not make a tool look unknown."""
         self._lists: dict[tuple[int, ...], tuple[Check, ...]] = {}
         try:
             self._only = [split_check(item) for item in only]
@@ -117,6 +121,7 @@ class Plan:
                 kind, _ = split_check(item)
                 if not self._only or kind in self._names:
                     checks.append(self._check(item))
+                    self._places.setdefault(checks[-1], place.at(index))
             except InvalidValueError as error:
                 raise place.at(index).explain(error, subject) from error
         return checks
@@ -173,7 +178,12 @@ class Plan:
             if len(seen) == MAX_CASES:
                 raise place.error(f"the suite has over {MAX_CASES:,} cases. Split it, or raise SEATRIAL_MAX_CASES.")
             seen[case.id] = place
+            self._note_tools(case)
             yield case, place
+
+    def _note_tools(self, case: Case) -> None:
+        if case.expected_tools:
+            self._expected_tools.update(call.name for call in case.expected_tools)
 
     def _records(self) -> Iterator[Record]:
         columns = Columns(CASE_FIELDS, self.notify)
@@ -201,6 +211,14 @@ class Plan:
 
     def review(self, planned: Sequence[Planned]) -> None:
         """Points out what was written and will never be looked at."""
+        for case, _ in planned:
+            self._note_tools(case)
+        for check in self._built.values():
+            try:
+                if isinstance(check.run, Tools):
+                    check.run.review(self._expected_tools)
+            except InvalidValueError as error:
+                raise SeatrialError(f"{self._places.get(check, '--check')}: {error}") from error
         for check in self.shared:
             if not any(check.run.applies(case) for case, _ in planned):
                 self.notify(f"no case is judged by the check {check.name!r}: {_nothing_for(check)}")

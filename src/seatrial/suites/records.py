@@ -36,7 +36,7 @@ def _records(path: Path, columns: Columns) -> Iterator[Record]:
     suffix = path.suffix.casefold()
     if suffix in _TABLES:
         tables = 0
-        for tables, table in enumerate(_TABLES[suffix](path, columns.score), start=1):
+        for tables, table in enumerate(_TABLES[suffix](path, columns.score, columns.no_header), start=1):
             if tables == 2:
                 columns.notify(f"{shown(path)}: several sheets hold cases, and all are read. Hide one to leave it out.")
             yield from columns.records(table)

@@ -8,7 +8,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from seatrial.errors import SeatrialError, describe
 from seatrial.suites.places import Place, opened, shown
@@ -17,21 +17,27 @@ from seatrial.values import MAX_OUTPUT_BYTES
 Row = tuple[list[str], Place]
 HeaderScore = Callable[[list[str]], int]
 """How many of a row's cells name fields; 0 for a row that cannot be the header."""
+NoHeader = Callable[[list[Row]], None]
+"""Is given the top rows of a table that has no header."""
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
 _MAX_UNZIPPED = 16 * MAX_OUTPUT_BYTES
 
 
-def _from_header(rows: Iterable[Row], score: HeaderScore) -> Iterator[Row] | None:
+def _from_header(rows: Iterable[Row], score: HeaderScore, no_header: NoHeader | None) -> Iterator[Row] | None:
     """Titles and notes may stand above the header."""
     remaining = iter(rows)
     top = list(itertools.islice(remaining, _TITLE_ROWS))
     best = max(range(len(top)), key=lambda index: score(top[index][0]), default=None)
-    return None if best is None or not score(top[best][0]) else itertools.chain(top[best:], remaining)
+    if best is not None and score(top[best][0]):
+        return itertools.chain(top[best:], remaining)
+    if no_header:
+        no_header(top)
+    return None
 
 
-def read_delimited(path: Path, score: HeaderScore) -> Iterator[Iterator[Row]]:
+def read_delimited(path: Path, score: HeaderScore, no_header: NoHeader | None = None) -> Iterator[Iterator[Row]]:
     """The separator is the one under which some row reads best as a header."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_OUTPUT_BYTES))
     with opened(path, newline="") as file:
@@ -42,7 +48,7 @@ def read_delimited(path: Path, score: HeaderScore) -> Iterator[Iterator[Row]]:
         # With one column there is no separator, and a comma in a question is part of it.
         reader = csv.reader(itertools.chain(top, file), delimiter=separator, skipinitialspace=padded, strict=True)
         rows = _numbered(reader, shown(path), separator if len(header) == 1 else None)
-        if table := _from_header(rows, score):
+        if table := _from_header(rows, score, no_header):
             yield table
 
 
@@ -57,7 +63,7 @@ def _numbered(reader: Any, name: str, rejoin: str | None) -> Iterator[Row]:
         raise Place(name, line).error(f"the row that begins here has a stray quote ({error}). {fix}") from error
 
 
-def read_workbook(path: Path, score: HeaderScore) -> Iterator[Iterator[Row]]:
+def read_workbook(path: Path, score: HeaderScore, no_header: NoHeader | None = None) -> Iterator[Iterator[Row]]:
     """Every visible sheet that has a header."""
     import openpyxl
 
@@ -68,8 +74,8 @@ def read_workbook(path: Path, score: HeaderScore) -> Iterator[Iterator[Row]]:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             values, formulas = (openpyxl.load_workbook(file, read_only=True, data_only=flag) for flag in (True, False))
             for sheet, source in zip(values.worksheets, formulas.worksheets, strict=True):
-                rows = _sheet_rows(sheet, source, f"{shown(path)}[{sheet.title}]")
-                if sheet.sheet_state == "visible" and (table := _from_header(rows, score)):
+                rows = _filled_down(_sheet_rows(sheet, source, f"{shown(path)}[{sheet.title}]"), sheet)
+                if sheet.sheet_state == "visible" and (table := _from_header(rows, score, no_header)):
                     yield iter(list(table))
     except SeatrialError:
         raise
@@ -84,6 +90,27 @@ def _sheet_rows(sheet: Any, source: Any, name: str) -> Iterator[Row]:
     for number, (row, written) in enumerate(zip(sheet.iter_rows(), source.iter_rows(), strict=False), start=1):
         cells = [_cell_text(cell, formula) for cell, formula in zip(row, written, strict=False)]
         yield cells, Place(name, number)
+
+
+def _filled_down(rows: Iterator[Row], sheet: Any) -> Iterator[Row]:
+    """A cell that is merged over several rows stands for each, though only the first holds its value."""
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as xml:  # openpyxl gives the merged ranges only of a workbook that it loads whole.
+        ranges = re.findall(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""", xml.read())
+    starts: dict[int, list[tuple[int, int]]] = {}
+    for written in ranges:
+        left, top, _, bottom = cast(tuple[int, int, int, int], range_boundaries(written.decode()))
+        starts.setdefault(top, []).append((left - 1, bottom))
+    carried: dict[int, tuple[str, int]] = {}
+    for cells, place in rows:
+        for column, (text, bottom) in carried.items() if any(cells) else ():
+            if place.line <= bottom:
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = text
+        for column, bottom in starts.get(place.line, ()):
+            carried[column] = "".join(cells[column : column + 1]), bottom
+        yield cells, place
 
 
 BROKEN_CELL = "\0broken:"

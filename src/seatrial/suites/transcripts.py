@@ -1,5 +1,6 @@
 """Trials that were recorded elsewhere."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,9 +19,12 @@ from seatrial.suites.records import read_records
 from seatrial.tracing.messages import read_messages
 from seatrial.tracing.recorded import conversation_spans, new_id, root_span
 from seatrial.validation import Count, Text, build, key_name, options
-from seatrial.values import jsonable, quote
+from seatrial.values import as_text, jsonable, quote
 
-NO_MESSAGES = "the transcript has no 'messages', so the agent's steps are unknown"
+NO_MESSAGES = "the transcript has no 'messages' of the agent's, so its steps are unknown"
+_ROLES = ("system", "user", "assistant", "tool")
+_CONTENT_KEYS = ("content", "parts", "refusal", "tool_calls", "function_call")
+_NAMES_A_CALL = re.compile(r"(?i)(tool|function|mcp).?(call|use|invocation)s?$")
 
 
 @options
@@ -83,7 +87,7 @@ def read_transcripts(paths: Sequence[Path], notify: Notify, inputs: Mapping[str,
                 output=next(filter(None, answers), "") if recorded.output is None else jsonable(recorded.output),
                 error=recorded.error or None,
                 latency=recorded.latency,
-                untraced=None if messages else NO_MESSAGES,
+                untraced=None if _has_reply(messages) else NO_MESSAGES,
                 messages=messages,
                 labels=jsonable(recorded.labels),
             )
@@ -114,7 +118,45 @@ def _sorted_out(written: Mapping[str, Any], columns: Columns, place: Place) -> d
 def _conversation(recorded: _Recorded) -> tuple[Message, ...]:
     if recorded.output is None and not recorded.messages and not recorded.error:
         raise InvalidValueError("there is nothing to grade. Give 'output', 'messages', or the agent's 'error'.")
-    for index, message in enumerate(recorded.messages or ()):
-        if "role" not in message and "type" not in message:
-            raise InvalidValueError(f"message {index + 1} has no 'role'. Use OpenAI's or Anthropic's form.", "messages")
-    return tuple(read_messages(jsonable(recorded.messages)))
+    written = jsonable(recorded.messages) or []
+    for index, message in enumerate(written):
+        if fault := _misreading(message):
+            cure = "Write it in OpenAI's or Anthropic's chat form."
+            raise InvalidValueError(f"message {index + 1} {fault}. {cure}", "messages", index)
+    messages = tuple(read_messages(written))
+    if recorded.output is None and not recorded.error and not _has_reply(messages):
+        raise InvalidValueError("no message is the assistant's. Add its reply, or give 'output'.", "messages")
+    return messages
+
+
+def _has_reply(messages: Sequence[Message]) -> bool:
+    return any(message["role"] == "assistant" for message in messages)
+
+
+def _misreading(written: dict[str, Any]) -> str | None:
+    """What reading this message would lose. Words or calls that are lost would pass every safety check."""
+    first = read_messages([written])[0]
+    if first["role"] not in _ROLES:
+        return f"has the unknown role {written.get('role')!r}, not one of {', '.join(_ROLES)}"
+    if not written.get("role") and first["role"] == "user":
+        is_read = "type" in written and (first["content"] or written["type"] == "reasoning")
+        return None if is_read else "has no 'role'"
+    if first["role"] != "assistant":
+        return None
+    calls = first.get("tool_calls", [])
+    asks = any(value and _NAMES_A_CALL.match(key) for key, value in written.items())
+    if (asks and not calls) or not all(call["name"] for call in calls):
+        return "has a tool call that cannot be read"
+    if not (first["content"] or calls or any(key in written for key in _CONTENT_KEYS)):
+        return "has no 'content'"
+    parts = written.get("parts") or written.get("content")
+    odd = next((part for part in parts if _is_unread(part)), None) if isinstance(parts, list) else None
+    return f"has a part that cannot be read: {quote(odd)}" if odd else None
+
+
+def _is_unread(part: Any) -> bool:
+    if not isinstance(part, dict):
+        return False
+    alone = read_messages([{"role": "assistant", "content": [part]}])[0]
+    is_call = _NAMES_A_CALL.search(str(part.get("type")))
+    return "tool_calls" not in alone and bool(is_call or alone["content"] == as_text(part))

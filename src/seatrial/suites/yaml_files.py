@@ -24,6 +24,7 @@ _WORDS = {
 }
 # A leading zero or plus makes an id or a phone number, which must stay as it was typed.
 _NUMBER = re.compile(r"-?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?|(\.[0-9]+))([eE][+-]?[0-9]{1,2})?")
+_SPLIT_NUMBER = re.compile(r"[$€£¥]\d{1,3},\d{3}\b|^[1-9]\d?,0\d\d\b|\b[1-9]\d\d,000\b|\s[1-9]\d{0,2},\d{3}\b")
 _MAX_ALIASED_VALUES = 5_000_000
 
 _HINTS = {
@@ -67,9 +68,11 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or (event.tag or "").endswith(":str") else _typed(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = []
+            value, before = [], event
             while not isinstance(item := self._next(), yaml.SequenceEndEvent):
+                _refuse_split_number(before, item)
                 value.append(self._value(item, (*path, len(value))))
+                before = item
         else:
             value = self._mapping(path)
         if event.anchor:
@@ -105,6 +108,15 @@ class _Builder:
         if self._aliased > _MAX_ALIASED_VALUES:
             raise _fault(event, f"aliases expand to over {_MAX_ALIASED_VALUES:,} values", "Use fewer of them.")
         return value
+
+
+def _refuse_split_number(left: Any, right: Any) -> None:
+    """YAML reads [$1,500] as two items. [100,200] may well be two."""
+    plain = all(isinstance(event, yaml.ScalarEvent) and not event.style for event in (left, right))
+    if plain and right.start_mark.index == left.end_mark.index + 1:
+        text = f"{left.value},{right.value}"
+        if _SPLIT_NUMBER.search(text):
+            raise _fault(left, f"the comma makes two items of {text}", "Put it in quotes, or a space after the comma.")
 
 
 def _typed(text: str) -> Any:
