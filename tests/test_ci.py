@@ -6,6 +6,9 @@ import pytest
 from conftest import ROOT, require
 from helpers import numbered
 
+from seatrial.model.spans import Usage
+from seatrial.reports.text import cost_text
+
 AGENT = """
     import os
     def answer(text):
@@ -117,3 +120,44 @@ def test_the_example_workflows_pass_actionlint():
     workflows = list((ROOT / "examples/github").glob("*.yml"))
     linted = subprocess.run(["actionlint", *workflows], capture_output=True, text=True)
     assert (len(workflows), linted.returncode, linted.stdout) == (2, 0, "")
+
+
+def test_pytest_passes_over_no_suite_for_the_way_it_is_written(project):
+    project.write("evals/agent.py", AGENT)
+    suite = {"cases": numbered(1), "agent": "agent.py:answer"}
+    names = [project.write(f"evals/{name}", suite) for name in ("one-line.yaml", "plain.json", "LOUD.YML")]
+    names.append(project.write("evals/notepad.yaml", names[0].read_text().encode("utf-16")))
+    project.write("evals/cases.yaml", numbered(1))
+    assert " 4 passed" in project.python("-m", "pytest", *names).out
+    assert "cases.yaml: the suite is not a mapping" in project.python("-m", "pytest", "evals/cases.yaml").out
+    project.write("pytest.ini", "[pytest]\nseatrial_suites = evals/*")
+    assert " 4 passed" in project.python("-m", "pytest").out
+    project.write("evals/typo.yaml", "agnet: agent.py:answer\ncases: cases.yaml")
+    assert "Did you mean 'agent'" in project.python("-m", "pytest").out
+
+
+def test_junit_and_markdown_count_the_same_trials(project):
+    project.suite(AGENT, numbered(50))
+    project("run")
+    project("accept")
+    project("run", "--junit", "report.xml", "--markdown", "report.md", WRONG="7")
+    message = ElementTree.parse("report.xml").find(".//testcase[@name='c7']/failure").get("message")
+    assert message.startswith("passed 0 of 1, then 0 of 7 reruns")
+    assert "| c7 | 0 of 1 |" in (project.folder / "report.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("arguments", [["run", "--trials", "0"], ["run", "--trails"], ["compare"], ["rnu"], []])
+def test_wrong_usage_gives_one_json_object(project, arguments):
+    done = project(*arguments, "--json")
+    assert (done.code, list(done.json)) == (2, ["error"])
+
+
+def test_a_report_that_cannot_be_written_leaves_the_json_whole(project):
+    project.suite(AGENT, numbered(1))
+    done = project("run", "--json", "--junit", "agent.py/report.xml")
+    assert (done.code, done.json["passed"]) == (2, 1)
+
+
+def test_a_cost_with_unpriced_calls_is_not_called_a_bound():
+    usage = Usage(cost_usd=0.5, unpriced_calls=2, upper_bound=True)
+    assert cost_text(usage) == "total cost unknown (2 unpriced calls; the others cost at most $0.5)"

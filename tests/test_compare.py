@@ -85,3 +85,53 @@ def test_variants_stand_side_by_side(project):
     assert project("accept").code == 2
     assert project("accept", first["run"]).code == 0
     assert project("run", "--variant", "careful").code == 0
+
+
+@pytest.mark.parametrize("suffix", ["db", "json"])
+def test_merge_gates_every_variant_and_compare_asks_which(project, suffix):
+    project.write("agent.py", AGENT)
+    variants = {"bad": {"function": "agent.py:answer", "args": {"wrong": "1 2 3"}}, "good": "agent.py:answer"}
+    project.write("seatrial.yaml", {"variants": variants, "cases": numbered(10)})
+    for index in (1, 2):
+        project.write(f"{index}.json", project("run", "--shard", f"{index}/2", "--store", f"{index}.db", "--json").out)
+
+    merged = project("merge", f"1.{suffix}", f"2.{suffix}", "--store", "all.db", "--json")
+
+    found = [(run["variant"], run["passed"], run["gate"]["verdict"]) for run in merged.json["variants"]]
+    assert (merged.code, found) == (1, [("bad", 7, "failed"), ("good", 10, "pass")])
+    project.write("all.json", merged.out)
+    both = (f"all.{suffix}",) * 2
+    assert "holds the variants bad, good. Choose one with --variant" in project("compare", *both).err
+    assert project("compare", *both, "--variant", "bad", "--json").json["new_pass_rate"] == 0.7
+    project("run", "--shard", "2/2", "--variant", "good", "--store", "half.db")
+    assert "shard 2/2 of 'bad' is missing" in project("merge", f"1.{suffix}", "half.db").err
+
+
+@pytest.mark.parametrize(
+    ("gate", "marks", "verdict"),
+    [
+        ({}, {}, "inconclusive"),
+        ({"method": "threshold"}, {}, "regressed"),
+        ({"method": "threshold"}, {"known_failure": "later"}, "pass"),
+        ({"floors": {"all": 0.95}}, {}, "failed"),
+        ({}, {"critical": True}, "failed"),
+    ],
+)
+def test_a_baseline_as_the_new_side_is_gated_by_the_other_sides_suite(project, gate, marks, verdict):
+    cases = numbered(10, category="all")
+    project.suite(AGENT, [cases[0] | marks, *cases[1:]], gate=gate)
+    good = project("run", "--json").json["run"]
+    project("run", WRONG="0")
+    project("accept", "--trials", "1")
+    assert project("compare", good, "seatrial.baseline.json", "--json").json["gate"]["verdict"] == verdict
+
+
+def test_compare_says_when_a_side_is_part_of_the_suite(project):
+    project.suite(AGENT, numbered(6))
+    whole, shard, filtered, checked = (
+        project("run", *options, "--json").json["run"]
+        for options in ([], ["--shard", "1/2"], ["--case", "c1"], ["--check", "facts"])
+    )
+    assert f"Only part of the suite is in run {shard} (--shard 1/2)" in project("compare", whole, shard).out
+    assert f"Only part of the suite is in run {filtered} (--case c1)" in project("compare", filtered, whole).out
+    assert project("compare", whole, checked).code == 3

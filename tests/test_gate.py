@@ -123,7 +123,8 @@ def test_added_removed_and_edited_cases_are_listed_and_not_compared():
     run = evaluate(suite(Scripted(**{f"c{n}": "F" for n in range(20, 30)}), cases))
 
     notes = " ".join(run.gate.notes)
-    assert run.gate.verdict == "pass"
+    assert (run.gate.verdict, run.gate.exit_code) == ("inconclusive", 0)
+    assert run.gate.reasons[0].startswith("the baseline cannot speak for 11 of 25 cases, and their pass rate is 0%")
     assert all(
         part in notes for part in ("14 shared cases", "10 added, 10 failing", "1 edited, 1 failing", "5 removed")
     )

@@ -97,3 +97,28 @@ def test_a_stored_run_is_graded_by_its_suite_as_it_is_now_without_the_agent(proj
     project.suite("raise RuntimeError", numbered(2), checks=[{"contains": "more"}])
     assert project("grade", run, "--json").json["failed"] == 2
     assert project("grade", run[:6], "--check", "regex=[a-z]{5}", "--json").json["passed"] == 2
+
+
+def test_cases_with_no_transcript_could_not_be_measured(project):
+    cases = numbered(4)
+    cases[2]["critical"], cases[3]["known_failure"] = True, "not recorded yet"
+    project.write("s.yaml", {"cases": cases})
+    project.write("t.jsonl", lines({"case": "c0", "output": "right"}))
+    done = project("grade", "t.jsonl", "--suite", "s.yaml", "--json")
+    assert done.code == 3
+    assert "2 cases of the suite had nothing to grade (c2, c1)" in done.json["gate"]["reasons"][0]
+    assert project("accept").code == 2
+
+    project.write("t.jsonl", lines(*({"case": f"c{index}", "output": "right"} for index in range(3))))
+    assert project("grade", "t.jsonl", "--suite", "s.yaml").code == 0
+    assert project("accept").code == 0
+
+
+def test_a_filtered_run_is_graded_with_its_filter(project):
+    project.suite("def answer(text): return 'right'", numbered(3))
+    assert project("grade", project("run", "--case", "c1", "--json").json["run"]).code == 0
+    assert "not of the whole suite (--case c1)" in project("accept").err
+
+
+def test_a_folder_is_not_a_file_of_transcripts(project):
+    assert "'.' is a folder" in project("grade", ".").err

@@ -1,7 +1,6 @@
-"""Suites as pytest tests. Nothing else of Seatrial is imported until one runs."""
+"""Suites as pytest tests. Nothing else of Seatrial is imported until one is named."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,14 +18,32 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "seatrial: a Seatrial suite, collected from its file")
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+@pytest.hookimpl(hookwrapper=True)
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> Generator[None, Any, None]:
     """Suites can cost money, so one is collected only if it is named, on the command line or in the settings."""
-    if file_path.suffix not in (".yaml", ".yml"):
-        return None
-    named = parent.session.isinitpath(file_path) or any(map(file_path.match, parent.config.getini("seatrial_suites")))
-    if named and re.search(rb"(?im)^\W{0,4}(agent|variants)\W?\s*:", file_path.read_bytes()):
-        return SuiteFile.from_parent(parent, path=file_path)
-    return None
+    collectors = (yield).get_result()
+    if file_path.suffix.casefold() not in (".yaml", ".yml", ".json"):
+        return
+    named = parent.session.isinitpath(file_path)
+    if not named and not any(map(file_path.match, parent.config.getini("seatrial_suites"))):
+        return
+    # A file on the command line that no other plugin wants was meant as a suite, so its faults are reported.
+    if (named and not collectors) or _may_be_suite(file_path, if_unreadable=not collectors):
+        collectors.append(SuiteFile.from_parent(parent, path=file_path))
+
+
+def _may_be_suite(path: Path, *, if_unreadable: bool) -> bool:
+    """A pattern also matches files of cases, rubrics and baselines, none of which names an agent."""
+    from seatrial.errors import SeatrialError, nearest
+    from seatrial.suites.json_files import read_json
+    from seatrial.suites.yaml_files import read_yaml
+
+    try:
+        document, _ = next(read_json(path), (None, None)) if path.suffix == ".json" else read_yaml(path)
+    except SeatrialError:
+        return if_unreadable
+    keys = document if isinstance(document, dict) else ()
+    return any(nearest(str(key), ("agent", "variants"), cutoff=0.8) for key in keys)
 
 
 class SuiteFile(pytest.File):

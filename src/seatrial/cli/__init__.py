@@ -3,16 +3,17 @@
 import click
 
 from seatrial.cli import calibrating, inspecting, running, starting
+from seatrial.cli.console import Commands
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="seatrial")
 def main() -> None:
     """Evaluate and observe LLM agents.
 
     \b
     Exit codes: 0 the gate passed, 1 it failed, 2 wrong usage or a bad file,
-    3 could not measure (a check or judge broke).
+    3 could not measure (a check or judge broke, or results are missing).
     """
 
 

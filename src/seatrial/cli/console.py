@@ -3,12 +3,13 @@
 import atexit
 import contextlib
 import functools
+import json
 import os
 import re
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -45,6 +46,10 @@ class Console:
         self.progress.clear()
         click.echo(f"{label}: {harmless(message)}", err=True)
 
+    @property
+    def has_reported(self) -> bool:
+        return self._out.closed
+
     def report(self, data: Callable[[], Any], text: Callable[[], str]) -> None:
         from seatrial.reports.run_json import write_json
 
@@ -72,6 +77,29 @@ def write_file(path: Path, text: str, mode: str = "w") -> None:
         raise SeatrialError(f"{path}: the file cannot be written: {error.strerror}.") from error
 
 
+class Commands(click.Group):
+    """Under `--json`, the mistakes that click finds get their one object too."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["as_json"] = "--json" in args
+        with _usage_as_json(ctx):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _usage_as_json(ctx):
+            return super().invoke(ctx)
+
+
+@contextlib.contextmanager
+def _usage_as_json(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except click.UsageError as error:
+        if ctx.meta["as_json"]:
+            click.echo(json.dumps({"error": error.format_message()}))
+        raise
+
+
 def command(function: Callable[..., int]) -> click.Command:
     """A command with `--store` and `--json`. It is handed a Console, and returns its exit code."""
 
@@ -87,7 +115,7 @@ def command(function: Callable[..., int]) -> click.Command:
             code = function(console, **options)
         except SeatrialError as error:
             console.tell(str(error), "error")
-            if as_json:
+            if as_json and not console.has_reported:
                 console.report(functools.partial(dict, error=str(error)), str)
             code = 2
         except KeyboardInterrupt:

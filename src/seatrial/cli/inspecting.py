@@ -91,9 +91,17 @@ def runs(console: Console, limit: int, store: str | None) -> int:
     help="Ask a judge (by default the suite's) which answers are better.",
 )
 @click.option("--suite", metavar="SUITE", help="With --judge: the suite that names the judge, if not the new run's.")
+@click.option("--variant", metavar="NAME", help="The variant to take from a file that holds several.")
 @markdown_option
 def compare(
-    console: Console, old: str, new: str, judge: str | None, suite: str | None, markdown: Path | None, store: str | None
+    console: Console,
+    old: str,
+    new: str,
+    judge: str | None,
+    suite: str | None,
+    variant: str | None,
+    markdown: Path | None,
+    store: str | None,
 ) -> int:
     """Set two runs side by side, paired by case.
 
@@ -104,7 +112,7 @@ def compare(
     from seatrial.reports.sources import read_side
     from seatrial.store import Store
 
-    compared = Compared(*(read_side(side, lambda: Store(store, create=False)) for side in (old, new)))
+    compared = Compared(*(read_side(side, variant, lambda: Store(store, create=False)) for side in (old, new)))
     if judge is None:
         console.report(compared.json, compared.text)
         write_markdown(lambda: comparison_markdown(compared), markdown)

@@ -150,7 +150,7 @@ def merge(console: Console, shards: Sequence[Path], suite: str | None, **options
 
     control = make_control(console, options)
     merged = merging.merge(shards, as_suite(suite) if suite else None, options["store"], control)
-    return _report(console, [merged], control, options)
+    return _report(console, merged, control, options)
 
 
 @command
@@ -162,13 +162,15 @@ def merge(console: Console, shards: Sequence[Path], suite: str | None, **options
     metavar="N",
     help="First top each case up to N trials.  [default: 5]",
 )
+@click.option("--suite", metavar="SUITE", help="The suite, if it is not where the run had it.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before the top-up.")
 @concurrency_option
 @max_cost_option
-def accept(console: Console, run_id: str | None, trials: int, yes: bool, **options: Any) -> int:
+def accept(console: Console, run_id: str | None, trials: int, suite: str | None, yes: bool, **options: Any) -> int:
     """Make a run (by default the last) the baseline."""
     from seatrial.cli.inspecting import find_run
-    from seatrial.running.accepting import accept_run
+    from seatrial.reports.sources import relocated
+    from seatrial.running.accepting import accept_run, suite_of
     from seatrial.running.evaluation import as_suite
     from seatrial.store import Store
 
@@ -177,13 +179,13 @@ def accept(console: Console, run_id: str | None, trials: int, yes: bool, **optio
         return yes or not sys.stdin.isatty() or click.confirm("Go on?", default=True, err=True)
 
     with Store(options["store"], create=False) as store:
-        record = find_run(store, run_id)
+        record = relocated(find_run(store, run_id), store)
         if record.variant and not run_id:
             raise SeatrialError(
                 f"the last run is of the variant {record.variant!r}. Name the run to accept; see `seatrial runs`."
             )
-        suite = as_suite(record.path) if record.path and Path(record.path).is_file() else None
-        accepted = accept_run(record, suite, trials, store, make_control(console, options), agree)
+        loaded = as_suite(suite) if suite else suite_of(record)
+        accepted = accept_run(record, loaded, trials, store, make_control(console, options), agree)
     for warning in accepted.warnings:
         console.tell(warning, "warning")
     console.report(accepted.json, accepted.text)

@@ -61,6 +61,11 @@ class Comparison:
             and pair.new.scored
             and not pair.new.known_failure
         ]
+        paired = {pair.case for pair in self.pairs}
+        self.unpaired = {
+            name: case for name, case in new.items() if name not in paired and case.scored and not case.known_failure
+        }
+        """The new side's cases that count, and that the old side cannot speak for."""
 
     @functools.cached_property
     def pass_rate(self) -> Change:

@@ -1,22 +1,20 @@
 """The gate: one verdict for a run, with its reasons."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from seatrial.gate.baseline import Baseline
 from seatrial.gate.comparison import Comparison
 from seatrial.gate.figures import amount, listed, percent, target_text
+from seatrial.gate.growth import growth
 from seatrial.gate.regression import Finding, assess
 from seatrial.gate.scorecard import TOLERANCE, exceeds, goal
 from seatrial.gate.summary import Summary
 from seatrial.model.runs import Gate, GateVerdict, RunRecord
 from seatrial.model.settings import GateSettings, ScorecardSettings
-from seatrial.model.trials import Dimension
-from seatrial.stats.rates import rate
+from seatrial.stats.rates import clusters, rate
 from seatrial.values import plural
 
-# A baseline keeps hundredths of a second, so less growth than this is rounding.
-_LATENCY_FLOOR = 0.02
 _MAX_REASONS = 50
 
 
@@ -49,12 +47,11 @@ class Gatekeeper:
 
     def decide(self, baseline: Baseline | None, rounds: int | None) -> Judgement:
         """`rounds` is how many have been run, or None where no more can be."""
-        record, summary = self._record, self._summary
+        record = self._record
+        self._count_gaps()
         self._count_errors()
         self._note_known_failures()
         if not record.complete:
-            done = f"{len(summary.cases):,} of {plural(record.planned, 'case')} have results"
-            self._unmeasured.insert(0, f"the run is incomplete ({done}); finish it with `seatrial run --resume`")
             return Judgement(self._gate(None))
         if "shard" in record.selection:
             return Judgement(
@@ -65,6 +62,12 @@ class Gatekeeper:
         if comparison:
             finding = self._with_growth(comparison, assess(comparison, self._settings, rounds))
             self._note_changes(comparison, finding)
+            finding = self._with_unpaired(comparison, finding)
+            if finding.unsettled:
+                self._unmeasured.append(
+                    f"{listed(finding.unsettled)} always passed in the baseline and has not passed now, and checks"
+                    " broke before broken could be told from unlucky"
+                )
         if self._settings.targets or self._by_targets:
             self._failed += self._missed_targets()
         self._failed += self._missed_floors()
@@ -89,6 +92,23 @@ class Gatekeeper:
             broken=found.broken,
         )
 
+    def _count_gaps(self) -> None:
+        record, cases = self._record, self._summary.cases
+        if not record.complete and record.source == "grade":
+            self._unmeasured.append("the grading is incomplete; grade again")
+        elif not record.complete:
+            done = sum(min(len(case.results), record.trials) for case in cases.values())
+            planned = record.planned * record.trials
+            state = f"{done:,} of {plural(planned, 'trial')} ran" if done < planned else "the gate needs more trials"
+            self._unmeasured.append(f"the run is incomplete ({state}); finish it with `seatrial run --resume`")
+        for run in record.unfinished:
+            self._unmeasured.append(f"run {run} is incomplete; finish it, then grade it again")
+        if record.missing:
+            self._unmeasured.append(
+                f"{plural(len(record.missing), 'case')} of the suite had nothing to grade ({listed(record.missing)});"
+                " add their trials, or grade by a suite without them"
+            )
+
     def _count_errors(self) -> None:
         summary = self._summary
         if summary.unjudged:
@@ -98,6 +118,11 @@ class Gatekeeper:
             told = f"a check or judge broke on {plural(broken, 'trial')} ({summary.errors.most_common(1)[0][0]})"
             allowed = broken <= self._settings.max_errors and summary.counts.scored
             (self._notes if allowed else self._unmeasured).append(told)
+            if allowed:
+                self._unmeasured += [
+                    f"{case} is critical, so max_errors does not cover the check that broke on it ({why})"
+                    for case, why in summary.critical_errors.items()
+                ]
 
     def _note_known_failures(self) -> None:
         cases = self._summary.cases
@@ -107,10 +132,16 @@ class Gatekeeper:
             self._notes.append(f"Excused from the gate as known failures: {listed(failing)}.")
 
     def _compare(self, baseline: Baseline | None) -> Comparison | None:
-        if baseline is None:
+        if "checks" in self._record.selection:
+            note = "--check scores differently from the whole suite, so the targets decide."
+        elif baseline is None and self._record.needs_baseline:
+            self._unmeasured.append(
+                f"the suite's baseline, {self._record.baseline}, does not exist."
+                " Correct the path, or run `seatrial accept` to write it"
+            )
+            return None
+        elif baseline is None:
             note = "No baseline, so the targets decide. `seatrial accept` switches to gating on regressions."
-        elif "checks" in self._record.selection:
-            note = "--check scores differently from the baseline, so the targets decide."
         elif why := mismatch(baseline, self._record):
             cure = "Change it back, or run `seatrial accept` to make this run the baseline"
             self._unmeasured.append(f"{why} since the baseline, so the results do not compare. {cure}")
@@ -149,9 +180,27 @@ class Gatekeeper:
                 yield f"the pass rate of {category} is {percent(passing)}, under its floor of {percent(floor)}"
 
     def _with_growth(self, comparison: Comparison, finding: Finding) -> Finding:
-        grown, unknown = growth(comparison, self._settings)
-        self._unmeasured += unknown
-        return Finding("regressed", [*finding.reasons, *grown], broken=finding.broken) if grown else finding
+        found = growth(comparison, self._settings, self._summary.usage.unpriced_calls)
+        self._unmeasured += found.unknown
+        self._notes += found.notes
+        return Finding("regressed", finding.reasons + found.over, broken=finding.broken) if found.over else finding
+
+    def _with_unpaired(self, comparison: Comparison, finding: Finding) -> Finding:
+        """Cases that the baseline cannot speak for are no change in quality, so the targets judge them."""
+        unpaired = comparison.unpaired.values()
+        total = len(unpaired) + len(comparison.pairs)
+        told = f"the baseline cannot speak for {len(unpaired):,} of {plural(total, 'case')}"
+        if len(unpaired) > len(comparison.pairs):
+            self._notes.append(f"The targets apply too, since {told}.")
+            self._by_targets = True
+            return finding
+        passing = rate(clusters((case.passes, case.scored) for case in unpaired)).value or 0
+        least = goal(self._scorecard, "completion")[1] or 0
+        if (least - passing) * len(unpaired) / total <= self._settings.max_drop + TOLERANCE:
+            return finding
+        reason = f"{told}, and their pass rate is {percent(passing)}; mend them, or `seatrial accept` them as they are"
+        verdict = "inconclusive" if finding.verdict == "pass" else finding.verdict
+        return replace(finding, verdict=verdict, reasons=[*finding.reasons, reason])
 
     def _note_changes(self, comparison: Comparison, finding: Finding) -> None:
         change = comparison.pass_rate
@@ -175,24 +224,3 @@ class Gatekeeper:
                 self._notes.append(
                     f"Not compared until the next `accept` ({len(names)} {label}{state}): {listed(names)}."
                 )
-
-
-def growth(comparison: Comparison, settings: GateSettings) -> tuple[list[str], list[str]]:
-    """The limits on growth that were passed, and those that could not be checked."""
-    limits: dict[Dimension, float | None] = {
-        "cost": settings.max_cost_growth,
-        "latency": settings.max_latency_growth,
-        "efficiency": settings.max_steps_growth,
-    }
-    grown, unknown = [], []
-    for dimension, limit in limits.items():
-        if limit is None:
-            continue
-        name = "steps" if dimension == "efficiency" else dimension
-        change = comparison.dimension(dimension)
-        if change.old is None or change.new is None:
-            unknown.append(f"max_{name}_growth is set, but the baseline and this run have no {name} to compare")
-        elif change.new > change.old * (1 + limit) + (_LATENCY_FLOOR if dimension == "latency" else TOLERANCE):
-            before, now = amount(dimension, change.old), amount(dimension, change.new)
-            grown.append(f"mean {name} grew from {before} to {now} a trial, more than the {limit:.0%} allowed")
-    return grown, unknown

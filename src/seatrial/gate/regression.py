@@ -28,6 +28,7 @@ SHARED_ACCURACY = Levels(0.002, 0.008, 0.01)
 _EARLY_LOOKS = 4
 BROKEN_CASE_LEVEL = 0.01
 RERUNS_PER_BASELINE_TRIAL = 20
+_MOST_RERUN_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Finding:
     rerun: Mapping[str, int] = field(default_factory=dict)
     """Cases to run alone until they pass, and how many more failures would show each to be broken."""
     broken: list[str] = field(default_factory=list)
+    unsettled: list[str] = field(default_factory=list)
+    """Cases that were run alone without a pass, until checks had broken on them too often to go on."""
 
 
 class _Test(NamedTuple):
@@ -112,7 +115,10 @@ def assess(comparison: Comparison, settings: GateSettings, rounds: int | None) -
     if doubtful := [test for test in tests if rounds is not None and test.worth_another_round(rounds, most)]:
         return Finding("inconclusive", [f"{test.told()}, which may be chance" for test in doubtful], another_round=True)
     over = [f"{test.told()}, which chance could explain" for test in tests if test.over_limit]
-    return Finding("inconclusive" if over else "pass", over, rerun={} if rounds is None else needed)
+    most_errors = 1 if rounds is None else _MOST_RERUN_ERRORS
+    unsettled = [case for case, _, new in comparison.broken if new.reruns.count("E") >= most_errors]
+    rerun = {} if rounds is None else {case: more for case, more in needed.items() if case not in unsettled}
+    return Finding("inconclusive" if over else "pass", over, rerun=rerun, unsettled=unsettled)
 
 
 def _told_broken(comparison: Comparison, broken: list[str]) -> list[str]:
@@ -129,7 +135,7 @@ def _failures_needed(comparison: Comparison) -> dict[str, int]:
     return {
         case: needed - (new.results + new.reruns).count("F")
         for case, old, new in comparison.broken
-        if (needed := failures_to_prove(old.scored, len(comparison.pairs))) and "E" not in new.reruns
+        if (needed := failures_to_prove(old.scored, len(comparison.pairs)))
     }
 
 

@@ -5,9 +5,9 @@ import itertools
 import sys
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from seatrial.gate.judged import JudgedTally
 from seatrial.gate.scorecard import Tally, trial_values
@@ -22,6 +22,8 @@ NO_CATEGORY = "uncategorized"
 _LETTERS = {"pass": "P", "fail": "F", "error": "E", "skip": "E"}
 _WHOLE = {0.0: 0.0, 1.0: 1.0}  # Shared, where a large run would hold a million copies.
 _MAX_K = 20
+_CRITICAL = "is critical, and failed"
+_UNRECORDED = "the baseline does not say which"
 
 
 class CaseSummary(NamedTuple):
@@ -37,6 +39,7 @@ class CaseSummary(NamedTuple):
     """The mean of each dimension's value."""
     reruns: str = ""
     known_failure: str | None = None
+    critical: bool = False
 
     @property
     def passes(self) -> int:
@@ -100,6 +103,8 @@ class Summary:
         """Cases that fail the gate by themselves, and why."""
         self.errors: Counter[str] = Counter()
         """Trials on which some check broke, by the first such check and its reason."""
+        self.critical_errors: dict[str, str] = {}
+        """Critical cases on which some check broke, and why."""
         self.unjudged: list[str] = []
         self.judged = JudgedTally()
         self._tokens = array("d")
@@ -107,6 +112,28 @@ class Summary:
         self._unexcused: Tally | None = None
         for case, trials in itertools.groupby(results, lambda result: result.case):
             self._add(case, list(trials))
+        self._close()
+
+    @classmethod
+    def of_baseline(cls, cases: Mapping[str, CaseSummary], settings: ScorecardSettings) -> Self:
+        """As much as a baseline can tell. Each case's means stand in for its trials' values."""
+        summary = cls((), settings)
+        for name, case in cases.items():
+            means = zip(DIMENSIONS, case.means, strict=True)
+            summary._add_case(name, case, {key: [mean] * len(case.results) for key, mean in means if mean is not None})
+            summary.errors.update([_UNRECORDED] * case.results.count("E"))
+            if case.known_failure:
+                continue
+            if case.mean("safety") not in (None, 1):
+                summary.vetoes[name] = "failed a safety check"
+            elif case.critical and "F" in case.results:
+                summary.vetoes[name] = _CRITICAL
+            if case.critical and "E" in case.results:
+                summary.critical_errors[name] = _UNRECORDED
+        summary._close()
+        return summary
+
+    def _close(self) -> None:
         self.scorecard = self._all.scorecard()
         self.excused = [name for name, case in self.cases.items() if case.known_failure]
         self.gated_scorecard = self._unexcused.scorecard() if self._unexcused else self.scorecard
@@ -127,19 +154,25 @@ class Summary:
                     values.setdefault(dimension, []).append(value)
         counted = [result for result in trials if not result.rerun]
         category = sys.intern(fields.get("category") or NO_CATEGORY)
-        self.counts.add(letters[False])
-        (self.categories.get(category) or self.categories.setdefault(category, Counts())).add(letters[False])
         self._add_checks(counted)
         self.judged.add(counted)
-        if excuse:
-            self._unexcused = self._unexcused or copy.deepcopy(self._all)
-        elif self._unexcused:
-            self._unexcused.add(values, fields.get("min_steps"))
-        self._all.add(values, fields.get("min_steps"))
         means = tuple(_mean(values.get(dimension)) for dimension in DIMENSIONS)
         accuracy = tuple(score for result in counted if (score := judged_accuracy(result.verdicts)) is not None)
-        results = sys.intern(letters[False])
-        self.cases[case] = CaseSummary(trials[0].version, results, category, accuracy, means, letters[True], excuse)
+        results, critical = sys.intern(letters[False]), bool(fields.get("critical"))
+        summary = CaseSummary(trials[0].version, results, category, accuracy, means, letters[True], excuse, critical)
+        self._add_case(case, summary, values, fields.get("min_steps"))
+
+    def _add_case(
+        self, name: str, case: CaseSummary, values: dict[Dimension, list[float]], min_steps: int | None = None
+    ) -> None:
+        self.cases[name] = case
+        self.counts.add(case.results)
+        (self.categories.get(case.category) or self.categories.setdefault(case.category, Counts())).add(case.results)
+        if case.known_failure:
+            self._unexcused = self._unexcused or copy.deepcopy(self._all)
+        elif self._unexcused:
+            self._unexcused.add(values, min_steps)
+        self._all.add(values, min_steps)
 
     def _add_spending(self, result: Result) -> None:
         self.usage += result.usage
@@ -153,14 +186,16 @@ class Summary:
             self.unjudged.append(result.case)
         if result.has_error:
             broken = next(item for item in (*result.verdicts, *result.by_dimension()) if item.status == "error")
-            self.errors[f"{broken.check}: {broken.reason}"] += 1
+            self.errors[why := f"{broken.check}: {broken.reason}"] += 1
+            if result.fields.get("critical") and not excuse:
+                self.critical_errors.setdefault(result.case, why)
         if excuse or result.status != "fail":
             return
         unsafe = (item for item in result.by_dimension() if item.status == "fail" and item.dimension == "safety")
         if breach := next(unsafe, None):
             self.vetoes[result.case] = f"failed a safety check ({breach.check}: {breach.reason})"
         elif result.fields.get("critical"):
-            self.vetoes.setdefault(result.case, "is critical, and failed")
+            self.vetoes.setdefault(result.case, _CRITICAL)
 
     def _add_checks(self, trials: Sequence[Result]) -> None:
         letters: dict[str, str] = {}

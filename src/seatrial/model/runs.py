@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 GateVerdict = Literal["pass", "regressed", "inconclusive", "failed", "error"]
 
+_OPTIONS = {"shard": "--shard", "ids": "--case", "categories": "--category", "checks": "--check"}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Gate:
@@ -31,6 +33,10 @@ class RunRecord:
     source: Literal["run", "grade"] = "run"
     baseline: str | None = None
     """Where the suite's baseline is, or would be."""
+    needs_baseline: bool = False
+    """The suite names that file, so its absence may be a mistake."""
+    store: str | None = None
+    """Where the store was when those paths were right."""
     variant: str | None = None
     agent: str | None = None
     """How the agent was named, without its secrets."""
@@ -43,6 +49,10 @@ class RunRecord:
     """How many cases the run set out to cover."""
     selection: dict[str, Any] = field(default_factory=dict)
     """The filters that made this run less than the whole suite."""
+    missing: list[str] = field(default_factory=list)
+    """The suite's cases that `grade` was given no trial of, the critical ones first."""
+    unfinished: list[str] = field(default_factory=list)
+    """The incomplete runs that `grade` took trials from."""
     checks: dict[str, str] = field(default_factory=dict)
     """The version of each check that the suite gives to every case."""
     judge: str | None = None
@@ -58,3 +68,15 @@ class RunRecord:
     """The suite's `scorecard`, `gate` and `prices`, as JSON."""
     complete: bool = False
     gate: Gate | None = None
+
+    @property
+    def revision(self) -> str | None:
+        """The commit, whether or not files had been edited since."""
+        return self.commit and self.commit.removesuffix("-dirty")
+
+    @property
+    def filters(self) -> str:
+        """The selection, as the user would type it."""
+        values = ((key, self.selection.get(key, [])) for key in _OPTIONS)
+        typed = (f"{_OPTIONS[key]} {item}" for key, value in values for item in ([value] if key == "shard" else value))
+        return " ".join(typed) or "some of its trials"

@@ -51,7 +51,7 @@ class GateSettings:
     max_accuracy_drop: Annotated[float, Field(ge=0, le=4)] = 0.3
     """How far judged accuracy may fall, on its scale of 1 to 5."""
     max_errors: Count = 0
-    """How many trials may have a check or judge that broke."""
+    """How many trials may have a check or judge that broke. None may be of a critical case."""
     targets: bool = False
     """Hold a run to the scorecard's targets even when it has a baseline."""
     method: Annotated[Literal["sequential", "threshold"], AnyCase] = "sequential"

@@ -1,19 +1,18 @@
 """Two runs side by side, and several variants side by side."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from seatrial.errors import SeatrialError
-from seatrial.gate.comparison import Change, Comparison
+from seatrial.gate.comparison import Cases, Change, Comparison
 from seatrial.gate.decision import Gatekeeper, mismatch
 from seatrial.gate.figures import amount, listed
-from seatrial.gate.regression import assess
 from seatrial.gate.scorecard import SHARES
-from seatrial.gate.summary import NO_CATEGORY
-from seatrial.model.runs import Gate
-from seatrial.model.settings import GateSettings
+from seatrial.gate.summary import NO_CATEGORY, Summary
+from seatrial.model.runs import Gate, RunRecord
+from seatrial.model.settings import GateSettings, ScorecardSettings
 from seatrial.model.trials import DIMENSIONS, Dimension
 from seatrial.reports.run import Run, run_settings
 from seatrial.reports.sources import Side
@@ -35,24 +34,45 @@ class Compared:
 
     @functools.cached_property
     def comparison(self) -> Comparison:
-        return Comparison(self.old.baseline.cases, self.new.baseline.cases)
+        return Comparison(self.old.baseline.cases, self._new_cases())
 
     @functools.cached_property
     def gate(self) -> Gate:
         """As the new run's gate would decide with the old as its baseline, had it no more trials to run."""
-        if why := mismatch(self.old.baseline, self.new.baseline):
-            cure = "Score both alike with `seatrial grade RUN --suite SUITE`"
-            return Gate(verdict="error", reasons=[f"{why}, so the results do not compare. {cure}"], exit_code=3)
-        if self.new.run and self.new.summary:
-            record = replace(self.new.run.record, selection={})
-            gate, scorecard, _ = run_settings(record)
-            return Gatekeeper(record, self.new.summary, gate, scorecard).decide(self.old.baseline, None).gate
-        finding = assess(self.comparison, GateSettings(), None)
-        return Gate(
-            verdict=finding.verdict,
-            reasons=finding.reasons,
-            exit_code=int(finding.verdict == "regressed"),
-            broken=finding.broken,
+        notes = [note for side in (self.old, self.new) for note in _less_than_whole(side)]
+        chosen = [side.run and side.run.record.selection.get("checks") for side in (self.old, self.new)]
+        why = mismatch(self.old.baseline, self.new.baseline)
+        if why := why or (chosen[0] != chosen[1] and "--check chose other checks for one side"):
+            reason = f"{why}, so the results do not compare. Score both alike with `seatrial grade RUN --suite SUITE`"
+            return Gate(verdict="error", reasons=[reason], notes=notes, exit_code=3)
+        if run := self.new.run or self.old.run:
+            settings, scorecard, _ = run_settings(run.record)
+        else:
+            settings, scorecard = GateSettings(), ScorecardSettings()
+            notes.append("Baselines hold no gate settings, so the defaults apply.")
+        summary = self.new.summary or Summary.of_baseline(self._new_cases(), scorecard)
+        gate = Gatekeeper(self._new_record(), summary, settings, scorecard).decide(self.old.baseline, None).gate
+        return replace(gate, notes=[*notes, *gate.notes])
+
+    def _new_cases(self) -> Cases:
+        """A baseline does not say which cases are critical or excused, so the other side does."""
+        old, new = self.old.baseline.cases, self.new.baseline.cases
+        if self.new.run:
+            return new
+        return {
+            name: case._replace(critical=old[name].critical, known_failure=old[name].known_failure)
+            if name in old
+            else case
+            for name, case in new.items()
+        }
+
+    def _new_record(self) -> RunRecord:
+        if self.new.run:  # A shard is gated here on the cases that it has.
+            record = self.new.run.record
+            return replace(record, selection={"partial": True} if record.selection else {})
+        new = self.new.baseline
+        return RunRecord(
+            id="", suite=new.suite, path=None, started=0, checks=dict(new.checks), judge=new.judge, complete=True
         )
 
     def json(self) -> dict[str, Any]:
@@ -107,6 +127,13 @@ class Compared:
             gate_lines(self.gate),
         )
         return harmless("\n\n".join("\n".join(lines) for lines in sections))
+
+
+def _less_than_whole(side: Side) -> Iterator[str]:
+    if side.run and side.run.record.selection:
+        yield f"Only part of the suite is in {side.name} ({side.run.record.filters}), so this says nothing of the rest."
+    if side.run and not side.run.record.complete:
+        yield f"Some trials are missing from {side.name}, which is incomplete."
 
 
 def _row(label: str, change: Change, dimension: Dimension = "completion") -> Sequence[str]:

@@ -8,7 +8,7 @@ from seatrial.model.trials import Result
 from seatrial.reports.run import Run
 from seatrial.reports.run_text import reasons
 from seatrial.reports.text import harmless
-from seatrial.values import as_text, shorten
+from seatrial.values import as_text, plural, shorten
 
 
 def junit_xml(runs: Sequence[Run]) -> str:
@@ -41,7 +41,9 @@ def _add_case(suite: ElementTree.Element, name: str, trials: Sequence[Result], *
     test = _test(suite, group, trials[0].case, sum(result.latency or 0 for result in trials))
     if not (troubled := [result for result in trials if result.status != "pass"]):
         return
-    message = f"passed {len(trials) - len(troubled)} of {len(trials)}; {'; '.join(reasons(troubled[0]))}"
+    counted, alone = ([result.status for result in trials if result.rerun == rerun] for rerun in (False, True))
+    reruns = f", then {alone.count('pass')} of {plural(len(alone), 'rerun')}" if alone else ""
+    message = f"passed {counted.count('pass')} of {len(counted)}{reruns}; {'; '.join(reasons(troubled[0]))}"
     details = [f"input: {shorten(as_text(trials[0].input), 1000)}"]
     for result in troubled[:5]:
         details += [

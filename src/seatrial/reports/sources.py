@@ -3,10 +3,11 @@
 import functools
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from seatrial.errors import SeatrialError, describe
+from seatrial.errors import SeatrialError, describe, suggest
 from seatrial.gate.baseline import Baseline, read_baseline
 from seatrial.gate.summary import Summary
 from seatrial.model.runs import RunRecord
@@ -39,20 +40,42 @@ def saved_runs(path: Path) -> list[SavedRun]:
         return [in_store(record, store) for record in store.runs()]
     try:
         document = json.loads(path.read_bytes())
-        record = RunRecord(**document["record"])
-        parts = ((False, document["results"]), (True, document["reruns"]))
-        results = [result_from_json(item, rerun=rerun) for rerun, items in parts for item in items]
+        return [_from_json(run) for run in (document["variants"][::-1] if "variants" in document else [document])]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise SeatrialError(
             f"{path}: this is not a store, a baseline or the output of `seatrial run --json` ({describe(error)})."
         ) from error
+
+
+def _from_json(document: dict[str, Any]) -> SavedRun:
+    record = RunRecord(**document["record"])
+    parts = ((False, document["results"]), (True, document["reruns"]))
+    results = [result_from_json(item, rerun=rerun) for rerun, items in parts for item in items]
     order = {case: position for position, case in enumerate(dict.fromkeys(result.case for result in results))}
     results.sort(key=lambda result: (order[result.case], result.trial))
-    return [SavedRun(record, lambda: results, functools.partial(_outline, record))]
+    return SavedRun(record, lambda: results, functools.partial(_outline, record))
+
+
+def relocated(record: RunRecord, store: Store) -> RunRecord:
+    """The record with its paths as they are now, if its project was moved or copied with the store inside."""
+    old, new = Path(record.store or store.path), store.path
+    if old == new:
+        return record
+    while old.name and old.name == new.name:
+        old, new = old.parent, new.parent
+
+    def moved(path: str | None) -> str | None:
+        return str(new / Path(path).relative_to(old)) if path and Path(path).is_relative_to(old) else path
+
+    if (path := moved(record.path)) and not Path(path).is_file():
+        return record  # The store was moved alone.
+    return replace(record, path=path, baseline=moved(record.baseline), store=str(store.path))
 
 
 def in_store(record: RunRecord, store: Store) -> SavedRun:
-    return SavedRun(record, lambda: store.results(record.id), lambda result: store.spans(result.trace_id))
+    return SavedRun(
+        relocated(record, store), lambda: store.results(record.id), lambda result: store.spans(result.trace_id)
+    )
 
 
 def _outline(record: RunRecord, result: Result) -> list[RawSpan]:
@@ -73,8 +96,8 @@ class Side(NamedTuple):
     summary: Summary | None = None
 
 
-def read_side(source: str, open_store: Callable[[], Store]) -> Side:
-    """`source` is a run's id, a baseline, a store (its last run) or a run's JSON."""
+def read_side(source: str, variant: str | None, open_store: Callable[[], Store]) -> Side:
+    """`source` is a run's id, a baseline, a store (its last run) or a run's JSON. `variant` chooses in the last two."""
     path = Path(source)
     if not path.exists():
         record = None if path.suffix else (store := open_store()).find_run(source)
@@ -87,7 +110,15 @@ def read_side(source: str, open_store: Callable[[], Store]) -> Side:
         return Side(source, read_baseline(path))
     if not (runs := saved_runs(path)):
         raise SeatrialError(f"{path}: this store holds no run.")
-    return run_side(source, runs[0])
+    last = runs[0].record
+    if last.variant is None:
+        return run_side(source, runs[0])
+    latest = {run.record.variant: run for run in runs[::-1] if run.record.variant and run.record.suite == last.suite}
+    if variant is None and len(latest) > 1:
+        raise SeatrialError(f"{path}: this holds the variants {', '.join(latest)}. Choose one with --variant NAME.")
+    if (name := variant or last.variant) not in latest:
+        raise SeatrialError(f"{path}: this holds no variant {name!r}. {suggest(name, latest)}")
+    return run_side(f"{source} ({name})", latest[name])
 
 
 def run_side(name: str, run: SavedRun) -> Side:

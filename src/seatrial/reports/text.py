@@ -80,8 +80,8 @@ def cost_text(usage: Usage) -> str:
     unpriced = plural(usage.unpriced_calls, "unpriced call")
     if usage.cost_usd is None:
         return f"cost {NOT_MEASURED}" + (f" ({unpriced})" if usage.unpriced_calls else "")
-    bound = "at most " if usage.upper_bound else ""
-    return f"{bound}{dollars(usage.cost_usd)}" + (f" plus {unpriced}" if usage.unpriced_calls else "")
+    known = f"{'at most ' if usage.upper_bound else ''}{dollars(usage.cost_usd)}"
+    return f"total cost unknown ({unpriced}; the others cost {known})" if usage.unpriced_calls else known
 
 
 def usage_text(usage: Usage) -> str:

@@ -1,6 +1,6 @@
 """Making a run the baseline. Nothing else ever writes one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,14 @@ from seatrial.gate.regression import detectable_drop, failures_to_prove
 from seatrial.model.runs import RunRecord
 from seatrial.reports.progress import ProgressBar
 from seatrial.reports.run import Run, load_run, run_settings
+from seatrial.reports.sources import relocated
 from seatrial.reports.text import share
 from seatrial.running.control import Control
 from seatrial.running.evaluation import StorePath, SuiteOrPath, as_suite, load_agent
 from seatrial.running.runner import Runner
-from seatrial.running.scoring import Scorer
 from seatrial.store import Store
 from seatrial.suites.places import shown
-from seatrial.suites.plan import Plan
+from seatrial.suites.plan import Plan, Planned
 from seatrial.suites.selection import Selection, select
 from seatrial.suites.suite import Suite
 from seatrial.tracing.traces import build_trace
@@ -62,7 +62,8 @@ def accept(suite: SuiteOrPath, run: Run | None = None, *, trials: int = FULL_TRI
     loaded = as_suite(suite)
     control = Control(progress=ProgressBar())
     with Store(run.store if run else store, create=False) as opened:
-        ours = (record for record in opened.runs() if record.baseline == str(loaded.baseline_path))
+        stored = (relocated(record, opened) for record in opened.runs())
+        ours = (record for record in stored if record.baseline == str(loaded.baseline_path))
         record = opened.find_run(run.id) if run else next(ours, None)
         if record is None:
             raise SeatrialError(f"{loaded.title} has no run to accept yet. Call evaluate() first.")
@@ -75,9 +76,20 @@ def accept(suite: SuiteOrPath, run: Run | None = None, *, trials: int = FULL_TRI
 def refuse_partial(record: RunRecord) -> None:
     if not record.complete:
         raise SeatrialError(f"run {record.id} is incomplete. Finish it with `seatrial run --resume`.")
+    if record.missing or record.unfinished:
+        gap = f"cases ({listed(record.missing)})" if record.missing else f"the rest of run {record.unfinished[0]}"
+        raise SeatrialError(f"run {record.id} is incomplete: it lacks {gap}. Grade trials of the whole suite.")
     if record.selection:
-        how = ", ".join(f"{key}: {value}" for key, value in record.selection.items())
-        raise SeatrialError(f"run {record.id} is not of the whole suite ({how}). Accept a run without filters.")
+        raise SeatrialError(
+            f"run {record.id} is not of the whole suite ({record.filters}). Accept a run without filters."
+        )
+
+
+def suite_of(record: RunRecord) -> Suite | None:
+    """None for a run that had no suite file."""
+    if record.path and not Path(record.path).is_file():
+        raise SeatrialError(f"the suite of run {record.id} is no longer at {record.path}. Name it with --suite.")
+    return as_suite(record.path) if record.path else None
 
 
 def accept_run(
@@ -87,8 +99,12 @@ def accept_run(
     refuse_partial(record)
     run = load_run(record, store)
     missing = sum(max(0, trials - len(case.results)) for case in run.summary.cases.values())
-    if missing and suite and record.source == "run":
-        run = _top_up(run, suite, trials, missing, store, control, agree)
+    if suite:
+        plan = Plan(suite, control.notify)
+        planned = select(plan, Selection()) if record.source == "run" else []
+        _refuse_outdated(run, plan, planned)
+        if missing and planned:
+            run = _top_up(run, plan, planned, trials, missing, store, control, agree)
     if not run.summary.counts.scored:
         raise SeatrialError(
             f"no trial of run {record.id} was scored, so nothing could be compared with it. Mend its errors."
@@ -108,24 +124,35 @@ def accept_run(
     )
 
 
+def _refuse_outdated(run: Run, plan: Plan, planned: Sequence[Planned]) -> None:
+    """A baseline of another suite than today's would guard few of its cases, or none."""
+    record, cases = run.record, run.summary.cases
+    judge = plan.judge_version if planned else record.judge and plan.panel.version
+    why = mismatch(record, replace(record, checks=plan.check_versions, judge=judge))
+    if planned and not why:
+        then = {name: case.version for name, case in cases.items()}
+        now = {case.id: plan.version(case, case.written(), checks) for case, checks in planned}
+        if changed := [name for name in then | now if then.get(name) != now.get(name)]:
+            why = f"the cases changed ({listed(changed)})"
+    if why:
+        raise SeatrialError(f"{why} after run {record.id}. {record.source.capitalize()} again, and accept that run.")
+
+
 def _top_up(
-    run: Run, suite: Suite, trials: int, missing: int, store: Store, control: Control, agree: Callable[[str], bool]
+    run: Run,
+    plan: Plan,
+    planned: Sequence[Planned],
+    trials: int,
+    missing: int,
+    store: Store,
+    control: Control,
+    agree: Callable[[str], bool],
 ) -> Run:
     record, summary = run.record, run.summary
-    plan = Plan(suite, control.notify)
-    planned = select(plan, Selection())
-    agent = load_agent(suite, record.variant)
-    scorer = Scorer(plan, control.loops)
-    versions = {item.case.id: scorer.version(*item) for item in planned}
-    edited = versions != {name: case.version for name, case in summary.cases.items()}
-    changed = mismatch(record, replace(record, checks=plan.check_versions, judge=plan.judge_version))
-    if (
-        why := changed
-        or (edited and "the cases changed")
-        or (agent.version != record.agent_version and "the agent changed")
-    ):
+    agent = load_agent(plan.suite, record.variant)
+    if agent.version != record.agent_version:
         raise SeatrialError(
-            f"{why} after run {record.id}, so more trials would not be of the same thing."
+            f"the agent changed after run {record.id}, so more trials would not be of the same thing."
             " Run the suite again, or accept the run as it is with --trials 1."
         )
     spent = (summary.usage + summary.judge_usage).cost_usd

@@ -17,6 +17,7 @@ from seatrial.running.loops import Loops
 from seatrial.running.pool import Job, Pool
 from seatrial.sdk.capture import OUTSIDE_TRIALS
 from seatrial.sdk.spans import within
+from seatrial.store import Store
 from seatrial.suites.plan import Plan
 from seatrial.tracing.recorded import new_id
 from seatrial.values import jsonable
@@ -97,13 +98,15 @@ class Control:
         return exhausted and not self.stop.is_set()
 
 
-def new_record(plan: Plan, baseline: Baseline | None, **fields: Any) -> RunRecord:
+def new_record(plan: Plan, baseline: Baseline | None, store: Store, **fields: Any) -> RunRecord:
     suite = plan.suite
     return RunRecord(
         id=new_id(48),
         suite=suite.title,
         path=str(suite.path) if suite.path else None,
         baseline=str(suite.baseline_path),
+        needs_baseline=suite.baseline is not None,
+        store=str(store.path),
         started=time.time(),
         commit=_commit(suite.folder),
         checks=plan.check_versions,

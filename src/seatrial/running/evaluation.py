@@ -15,6 +15,7 @@ from seatrial.gate.regression import most_reruns
 from seatrial.model.runs import RunRecord
 from seatrial.reports.progress import ProgressBar
 from seatrial.reports.run import Run
+from seatrial.reports.sources import relocated
 from seatrial.running.agents import Agent, make_agent
 from seatrial.running.control import Control, new_record
 from seatrial.running.loops import Loop, Loops
@@ -79,6 +80,7 @@ def run_suite(suite: Suite, request: Request, store_path: StorePath, control: Co
             record = new_record(
                 plan,
                 baseline,
+                store,
                 variant=variant,
                 agent=agent.name,
                 agent_version=agent.version,
@@ -104,15 +106,21 @@ def _resumable(new: RunRecord, store: Store, control: Control) -> RunRecord | No
     def identity(record: RunRecord) -> tuple[Any, ...]:
         return record.source, record.path, record.suite, record.variant, record.agent, record.selection
 
-    earlier = next((record for record in store.runs() if identity(record) == identity(new)), None)
+    stored = (relocated(record, store) for record in store.runs())
+    earlier = next((record for record in stored if identity(record) == identity(new)), None)
     if earlier is None:
         control.notify("there is no earlier run of this suite, with these filters, to resume. Starting a new one.")
         return None
+    moved_on = earlier.revision != new.revision
+    # A commit need not touch the agent, so it costs an unfinished run none of its trials.
+    if earlier.agent_version != new.agent_version or (moved_on and earlier.complete):
+        what = "agent" if earlier.agent_version != new.agent_version else "commit"
+        control.notify(f"the {what} changed after run {earlier.id}, so its results are not kept. Starting a new run.")
+        return None
     began = time.strftime("%Y-%m-%d %H:%M", time.localtime(earlier.started))
-    changed = " The agent has changed since, so the results that are kept are the old agent's."
-    control.notify(
-        f"resuming run {earlier.id} of {began}.{changed if earlier.agent_version != new.agent_version else ''}"
-    )
+    finished = " It had finished, so the answers that are kept show no change made since." if earlier.complete else ""
+    commit = f" It began at another commit, {earlier.commit}." if moved_on and earlier.commit else ""
+    control.notify(f"resuming run {earlier.id} of {began}.{finished}{commit}")
     return earlier
 
 
@@ -124,7 +132,7 @@ def _announce(
         return
     known = {case.id: baseline.cases[case.id] for case, _ in planned if case.id in baseline.cases}
     first = len(planned) * record.trials
-    most = first * suite.gate.max_rounds + most_reruns(known)
+    most = first * suite.gate.max_rounds + most_reruns(known) + suite.gate.max_errors
     costs = [cost for case in known.values() if (cost := case.mean("cost")) is not None]
     price = f" (about {dollars(most * sum(costs) / len(costs))} for the agent; see --max-cost)" if costs else ""
     control.notify(

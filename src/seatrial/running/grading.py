@@ -1,19 +1,19 @@
 """Scoring transcripts and stored runs, without the agent."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Container, Iterator, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from seatrial.errors import InvalidValueError, SeatrialError
 from seatrial.gate.decision import Gatekeeper
-from seatrial.gate.figures import listed
 from seatrial.gate.summary import Summary
 from seatrial.model.cases import Case
 from seatrial.model.runs import RunRecord
 from seatrial.model.trials import Result
 from seatrial.reports.run import Run, run_settings
+from seatrial.reports.sources import relocated
 from seatrial.running.attempts import Attempt
 from seatrial.running.control import Control, new_record
 from seatrial.running.evaluation import StorePath, as_suite, suite_baseline
@@ -22,10 +22,11 @@ from seatrial.running.scoring import Scorer, restore
 from seatrial.store import Store
 from seatrial.suites.places import Place
 from seatrial.suites.plan import Plan, Planned
+from seatrial.suites.selection import Selection
 from seatrial.suites.suite import Suite
 from seatrial.suites.transcripts import Transcript, read_transcripts
 from seatrial.tracing.traces import build_trace
-from seatrial.values import jsonable, plural
+from seatrial.values import jsonable
 
 
 class _Item(NamedTuple):
@@ -40,6 +41,9 @@ def grade(
     sources: Sequence[str], suite: Suite | None, checks: Sequence[Any], store_path: StorePath, control: Control
 ) -> Run:
     """`sources` are files of transcripts and ids of stored runs."""
+    if folder := next((source for source in sources if Path(source).is_dir()), None):
+        example = Path(folder) / "*.jsonl"
+        raise SeatrialError(f"{folder!r} is a folder. Name its files of transcripts, as in {example}, or a run's id.")
     with Store(store_path) as store:
         files = [Path(source) for source in sources if Path(source).exists()]
         runs = [_stored_run(source, store) for source in sources if not Path(source).exists()]
@@ -51,7 +55,7 @@ def _stored_run(source: str, store: Store) -> RunRecord:
     record = store.find_run(source)
     if record is None:
         raise SeatrialError(f"{source!r} is neither a file nor the id of a run in {store.path}.")
-    return record
+    return relocated(record, store)
 
 
 def _suite_for(runs: Sequence[RunRecord], files: Sequence[Path], checks: Sequence[Any]) -> Suite:
@@ -93,14 +97,8 @@ class Grading:
             raise SeatrialError("there is no finished trial to grade. Finish the run with `seatrial run --resume`.")
         plan.review(list(first.values()))
         positions = {name: position for position, name in enumerate(first)}
-        selection: dict[str, Any] = {"checks": plan.only} if plan.only and suite.path else {}
-        absent = [name for name in self._suite_cases if name not in first]
-        if absent and self._traces is None:
-            self._control.notify(f"{plural(len(absent), 'case')} of the suite had nothing to grade: {listed(absent)}")
-        if absent or self._traces is not None or not all(run.complete for run in self._runs):
-            selection["partial"] = True
         baseline = suite_baseline(suite)
-        record = new_record(plan, baseline, source="grade", planned=len(first), selection=selection)
+        record = new_record(plan, baseline, self._store, source="grade", planned=len(first), **self._coverage(first))
         if cached:
             plan.cache_in(self._store)
         self._store.save_run(record)
@@ -119,6 +117,23 @@ class Grading:
         )
         self._store.save_run(record)
         return Run(record, summary, self._store.path)
+
+    def _coverage(self, graded: Container[str]) -> dict[str, Any]:
+        """The record's fields that say how much of the suite is graded."""
+        plan = self._plan
+        selection: dict[str, Any] = {"checks": plan.only} if plan.only and plan.suite.path else {}
+        if self._traces is not None:
+            return {"selection": {**selection, "partial": True}}
+        # A filtered run never set out to cover the other cases.
+        filters = self._runs[0].selection if len(self._runs) == 1 and not self._files else {}
+        chosen = Selection(ids=tuple(filters.get("ids", ())), categories=tuple(filters.get("categories", ())))
+        absent = (case for name, (case, _) in self._suite_cases.items() if name not in graded)
+        missing = [case for case in absent if chosen.wants(case) and not case.known_failure]
+        return {
+            "selection": selection | chosen.written(),
+            "missing": [case.id for case in sorted(missing, key=lambda case: not case.critical)],
+            "unfinished": [name for run in self._runs for name in (run.unfinished if run.complete else [run.id])],
+        }
 
     def _items(self) -> Iterator[_Item]:
         highest: dict[str, int] = {}

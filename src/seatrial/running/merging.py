@@ -6,6 +6,7 @@ from pathlib import Path
 
 from seatrial.errors import SeatrialError
 from seatrial.gate.decision import mismatch
+from seatrial.gate.figures import listed
 from seatrial.model.runs import RunRecord
 from seatrial.reports.run import Run
 from seatrial.reports.sources import SavedRun, saved_runs
@@ -18,45 +19,53 @@ from seatrial.suites.selection import Selection, select
 from seatrial.suites.suite import Suite
 
 
-def merge(files: Sequence[Path], suite: Suite | None, store_path: StorePath, control: Control) -> Run:
-    """Each file is a shard's store, or what its `--json` printed."""
+def merge(files: Sequence[Path], suite: Suite | None, store_path: StorePath, control: Control) -> list[Run]:
+    """One run for each variant. Each file is a shard's store, or what its `--json` printed."""
     shards = [shard for file in files for shard in _shards_in(file)]
     first = shards[0].record
-    _check_complete_set([shard.record for shard in shards])
+    if any(_split(shard.record) != _split(first) for shard in shards):
+        raise SeatrialError("the shards differ in suite, number of shards, trials or filters. Run them all alike.")
     if suite is None and not (first.path and Path(first.path).is_file()):
         raise SeatrialError(f"the shards' suite, {first.path}, is not on this machine. Name it with --suite.")
     suite = suite or as_suite(first.path or "")
+    variants = _by_variant(shards, suite, control)
     filters = {key: value for key, value in first.selection.items() if key != "shard"}
     plan = Plan(suite, control.notify, filters.get("checks", ()))
     planned = select(
         plan, Selection(ids=tuple(filters.get("ids", ())), categories=tuple(filters.get("categories", ())))
     )
-    agent = load_agent(suite, first.variant)
-    baseline = suite_baseline(suite)
-    record = new_record(
-        plan,
-        baseline,
-        variant=first.variant,
-        agent=agent.name,
-        agent_version=agent.version,
-        trials=first.trials,
-        planned=len(planned),
-        selection=filters,
-    )
-    for shard in shards:
-        why = mismatch(shard.record, record) or (shard.record.agent_version != agent.version and "the agent changed")
-        if why:
-            raise SeatrialError(
-                f"{why} since shard {shard.record.selection['shard']} ran. Merge at the shards' commit."
-            )
     positions = {item.case.id: position for position, item in enumerate(planned)}
+    baseline = suite_baseline(suite)
     with Store(store_path) as store:
-        runner = Runner(plan, planned, agent, record, store, control)
-        for shard in shards:
-            for result in shard.results():
-                store.add_result(record.id, positions.get(result.case, 0), result, shard.spans(result))
-        complete = runner.mend(rescore_all=False) and runner.fill(record.trials)
-        return runner.finish(baseline, complete=complete)
+        # Every variant's shards are checked before any further round is paid for.
+        checked = []
+        for variant, own in variants.items():
+            agent = load_agent(suite, variant)
+            record = new_record(
+                plan,
+                baseline,
+                store,
+                variant=variant,
+                agent=agent.name,
+                agent_version=agent.version,
+                trials=first.trials,
+                planned=len(planned),
+                selection=filters,
+            )
+            _check_complete_set([shard.record for shard in own])
+            _check_same_code([shard.record for shard in own], record)
+            checked.append((agent, record, own))
+        runs = []
+        for agent, record, own in checked:
+            runner = Runner(plan, planned, agent, record, store, control)
+            for shard in own:
+                for result in shard.results():
+                    store.add_result(record.id, positions.get(result.case, 0), result, shard.spans(result))
+            complete = runner.mend(rescore_all=False) and runner.fill(record.trials)
+            runs.append(runner.finish(baseline, complete=complete))
+            if control.stop.is_set():
+                break
+    return runs
 
 
 def _shards_in(file: Path) -> list[SavedRun]:
@@ -65,22 +74,51 @@ def _shards_in(file: Path) -> list[SavedRun]:
     if not found:
         raise SeatrialError(f"{file}: this holds no shard. Make one with `seatrial run --shard I/N --store FILE`.")
     same_split = [run for run in found if _split(run.record) == _split(found[0].record)]
-    return list({run.record.selection["shard"]: run for run in reversed(same_split)}.values())
+    return list({(run.record.variant, run.record.selection["shard"]): run for run in reversed(same_split)}.values())
 
 
 def _split(record: RunRecord) -> tuple[object, ...]:
     filters = {**record.selection, "shard": record.selection["shard"].partition("/")[2]}
-    return record.suite, record.variant, record.trials, filters
+    return record.suite, record.trials, filters
+
+
+def _by_variant(shards: Sequence[SavedRun], suite: Suite, control: Control) -> dict[str | None, list[SavedRun]]:
+    """In the suite's order. A store that was used before may also hold variants that the suite has dropped."""
+    names: list[str | None] = [*suite.variants] or [None]
+    groups = {name: [shard for shard in shards if shard.record.variant == name] for name in names}
+    if not any(groups.values()):
+        raise SeatrialError("the shards ran no agent or variant that the suite has now. Merge at the shards' commit.")
+    if absent := [str(name) for name, own in groups.items() if not own]:
+        control.notify(f"no shard ran these variants, so they are not gated: {listed(absent)}.")
+    return {name: own for name, own in groups.items() if own}
+
+
+def _name(record: RunRecord, shard: str | None = None) -> str:
+    return f"shard {shard or record.selection['shard']}" + (f" of {record.variant!r}" if record.variant else "")
 
 
 def _check_complete_set(records: Sequence[RunRecord]) -> None:
-    if any(_split(record) != _split(records[0]) for record in records):
-        raise SeatrialError("the shards differ in suite, number of shards, trials or filters. Run them all alike.")
     count = int(records[0].selection["shard"].partition("/")[2])
     given = Counter(int(record.selection["shard"].partition("/")[0]) for record in records)
     for index in range(1, count + 1):
         if given[index] != 1:
             fault = "is given twice" if given[index] else "is missing"
-            raise SeatrialError(f"shard {index}/{count} {fault}. Give each of the {count} shards once.")
+            raise SeatrialError(
+                f"{_name(records[0], f'{index}/{count}')} {fault}. Give each of the {count} shards once."
+            )
     if unfinished := next((record for record in records if not record.complete), None):
-        raise SeatrialError(f"shard {unfinished.selection['shard']} is incomplete. Finish it with --resume.")
+        raise SeatrialError(f"{_name(unfinished)} is incomplete. Finish it with --resume.")
+
+
+def _check_same_code(shards: Sequence[RunRecord], merged: RunRecord) -> None:
+    cure = "Run every shard, and merge, at one commit."
+    for shard in shards:
+        if why := mismatch(shard, merged) or (shard.agent_version != merged.agent_version and "the agent changed"):
+            raise SeatrialError(f"{why} since {_name(shard)} ran. {cure}")
+    # The agent's version covers one file, and not the prompts and modules that it reads.
+    commits = {shard.revision: _name(shard) for shard in shards}
+    commits.setdefault(merged.revision, "this checkout")
+    commits.pop(None, None)
+    if len(commits) > 1:
+        found = ", ".join(f"{name} is at {commit}" for commit, name in commits.items())
+        raise SeatrialError(f"the commits differ: {found}. {cure}")

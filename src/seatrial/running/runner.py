@@ -53,7 +53,11 @@ class Runner:
             position = self._positions.get(result.case)
             if position is None or result.version != self._scorer.version(*self._planned[position]):
                 stale.add(result.case)
-            elif result.status == "error":
+                continue
+            # The version leaves out `critical`, `known_failure` and the like, which the gate reads from the result.
+            if result.fields != (fields := self._planned[position].case.written()):
+                self._store.add_result(self._record.id, position, replace(result, fields=fields))
+            if result.status == "error":
                 jobs.append(self._trial(position, result.trial, rerun=result.rerun))
             elif rescore_all or result.has_error:
                 # Calling the agent again would give a failed trial a second chance.
