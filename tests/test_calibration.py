@@ -167,11 +167,11 @@ def test_the_corrected_interval_covers_the_truth_and_beats_the_labels_alone(trut
 
 
 def test_label_calibrate_edit_the_prompt_and_judge_again(project, provider):
-    """The agent is right on even cases. The first prompt's judge also passes every third."""
+    """The agent is right on even cases. The first prompt's judge also passes most of the others."""
 
     def judge(body):
         number, strict = int(block(body, "input")), body["messages"][0]["content"].startswith("Strict")
-        return quality(5 if number % 2 == 0 or (number % 3 == 0 and not strict) else 1)
+        return quality(5 if number % 2 == 0 or (number % 8 != 1 and not strict) else 1)
 
     def write(check):
         cases = [{"id": f"c{n}", "input": str(n)} for n in range(120)]
@@ -194,22 +194,83 @@ def test_label_calibrate_edit_the_prompt_and_judge_again(project, provider):
         assert "60 labels saved" in session.stdout.read()
 
     before = project("calibrate", "--json").json
-    assert (before["n"], before["tpr"]["value"], before["verdict"]) == (60, 1, "too_few_labels")
+    assert (before["n"], before["tpr"]["value"], before["verdict"]) == (60, 1, "not_calibrated")
     shown = project("show", "--json").json
     assert (
         shown["corrected_pass_rate"]["low"] < 0.5 < shown["corrected_pass_rate"]["high"] < shown["pass_rate"]["value"]
     )
-    assert "Judge of quality: too few labels: about" in project("show").out
+    assert "Judge of quality: not calibrated: kappa" in project("show").out
 
     write({"quality": {"prompt": "Strict."}})
     assert "its calibration is void" in project("run").out
     provider.requests.clear()
-    again = project("calibrate", first["run"], "--rejudge")
+    again = project("calibrate", "--rejudge")
     assert len(provider.requests) == 60
     assert "Agreement rose" in again.out
     assert "Judge of quality: calibrated: kappa 1.00" in project("run").out
     project("accept", "--trials", "1")
     assert "Judge of quality: calibrated" in project("run", "--store", "empty.db").out
+
+
+def graded(project, provider, labels):
+    """Forty trials. The judge gives the odd ones 5 and the even ones 2, and people's labels come from `labels`."""
+    provider.answer = lambda body: quality(5 if int(block(body, "input")) % 2 else 2)
+    project.write("s.yaml", {"checks": ["quality"], "judge": provider.judge()})
+    rows = ({"input": n, "output": "a", "labels": {"human": labels[n % len(labels)]}} for n in range(40))
+    project.write("t.jsonl", "\n".join(map(json.dumps, rows)))
+    return project("grade", "t.jsonl", "--suite", "s.yaml", "--json").json
+
+
+@pytest.mark.parametrize(
+    ("labels", "scale"),
+    [
+        ([1, 4, 2, 5], ["--threshold", "4"]),
+        ([1, 4, 2, 5], ["--positive", "4", "--positive", "5"]),
+        (["yes", "no"], ["--positive", "no"]),
+    ],
+)
+def test_in_a_run_the_scale_is_for_peoples_labels_alone(project, provider, labels, scale):
+    graded(project, provider, labels)
+    report = project("calibrate", *scale, "--json").json
+    assert (report["n"], *values(report, "kappa", "tpr", "tnr")) == (40, 1, 1, 1)
+
+
+def test_grades_correct_no_pass_rate_and_a_part_can_be_judged_again(project, provider):
+    assert graded(project, provider, [1, 5])["corrected_pass_rate"] is None
+    report = project("calibrate", "--check", "quality.accuracy", "--rejudge", "--json").json
+    assert (report["basis"], report["pearson"]["value"]) == ("pearson", pytest.approx(1))
+    assert "no scored trial left" in project("label").err
+
+    command = [sys.executable, "-m", "seatrial", "label", "--grades"]
+    done = subprocess.run(command, input="10\n1\n", capture_output=True, text=True)
+    assert done.stdout.startswith("1 label saved")
+    assert done.stdout.rstrip().endswith("--label grade")
+
+
+def test_repeated_trials_of_a_few_cases_are_not_many_labels():
+    human, judge = [1, 2, 3, 4, 5, 1, 2, 3, 4, 5], [1, 2, 3, 5, 4, 2, 1, 3, 4, 5]
+    once = calibrate(items(human, judge), Scale())
+    repeated = calibrate(items(human * 10, judge * 10, case=list(range(10)) * 10), Scale())
+    assert (repeated.pearson, repeated.verdict) == (pytest.approx(once.pearson), "too_few_labels")
+
+    pairs, judged = [(True, True)] * 6 + [(True, False), (False, False), (False, True)], rate({(1, 1): 7, (0, 1): 2})
+    assert agreement.corrected_rate(judged, pairs * 10, 9).se == pytest.approx(
+        agreement.corrected_rate(judged, pairs).se
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--threshold", "4"], "cannot serve both"),
+        (["--threshold", "4", "--positive", "5"], "Give one of them"),
+        (["--rejudge"], "is for a run"),
+    ],
+)
+def test_options_that_would_mislead_are_refused(project, options, cause):
+    project.write("l.csv", "h,j\n5,0.9\n1,0.2\n")
+    done = project("calibrate", "l.csv", "--human", "h", "--judge", "j", *options)
+    assert (done.code, cause in done.err) == (2, True)
 
 
 def test_an_unchanged_judge_asked_again_shows_its_self_consistency(project, provider):

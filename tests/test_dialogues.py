@@ -95,10 +95,17 @@ def test_a_suite_reports_first_try_and_final_success_and_the_rounds(provider):
         report["outcome_rounds"]["mean"],
     ) == (0.25, 0.5, 1.75)
     assert (report["usage"]["output_tokens"], report["judge_usage"]["output_tokens"]) == (None, 300)
-    assert "efficiency" in run.scorecard.not_measured
+    assert [result.steps for result in run.results] == [0] * 4
     assert [item.name for item in run.trace(run.results[0]).spans][1:] == [
         f"span.outcome_evaluation_{stage}" for stage in ("start", "ongoing", "end")
     ]
+
+
+def test_the_loops_own_spans_do_not_make_an_agent_look_traced(project, provider):
+    provider.answer = grader
+    case = {"input": "Write.", "outcome": {"rubric": RUBRIC}, "max_steps": 3}
+    project.suite("def answer(task): return 'title date'", [case], judge=provider.judge())
+    assert project("run").code == 3
 
 
 def test_a_rubric_that_does_not_fit_is_not_the_agents_failure(provider):
@@ -178,3 +185,10 @@ def test_a_broken_simulated_user_is_an_error_and_not_the_agents_failure(provider
 def test_a_simulated_user_alone_checks_nothing(provider):
     with pytest.raises(SeatrialError, match="nothing checks it"):
         evaluate(Suite(agent=parrot, cases=[{"user": {"goal": "Chat"}}], judge=provider.judge()))
+
+
+def test_a_judge_sees_what_the_simulated_user_said_even_in_one_turn(provider):
+    provider.script(says("Where is A-1001?"), criteria(True))
+    case = {"user": {"goal": "Find the order", "max_turns": 1}, "checks": [{"rubric": ["Says where it is"]}]}
+    evaluate(Suite(agent=lambda _: "In Oslo.", cases=[case], judge=provider.judge()))
+    assert "Where is A-1001?" in block(provider.requests[-1], "conversation")

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+from pathlib import Path
 
 import pytest
 from conftest import require, shared
@@ -9,7 +10,10 @@ from providers import MODELS, Reply, block, criteria, quality
 from sklearn.metrics import cohen_kappa_score
 
 from seatrial import SeatrialError, Suite, evaluate, span
+from seatrial.checks.base import Surroundings
+from seatrial.checks.criteria import read_criteria
 from seatrial.checks.refusals import refusal_in
+from seatrial.errors import InvalidValueError
 from seatrial.judges.families import kinship
 
 
@@ -145,6 +149,76 @@ def test_a_rubric_from_a_file(provider, project, name, content):
     verdict = verdict_on("a", {"rubric": {"criteria": name, "threshold": 0.5}}, judge=provider.judge())
     assert (verdict.status, verdict.score) == ("fail", 0.8)
     assert [part.check for part in verdict.parts] == ["Names the amount", "Apologises", "Gives a date"]
+
+
+def criteria_in(written):
+    notes = []
+    found = read_criteria(written, Surroundings(Path(), notify=notes.append))
+    return [(item.criterion, item.weight, item.must_pass) for item in found], notes
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "- Gives a date **(must pass, weight 1,5)**\n\n* * *\n- Gives a sum",
+        "a) Gives a date [weight=1.5] (Must pass)\nb) Gives a sum",
+        "-Gives a date (weight 1.5; must-pass)\n-Gives a sum",
+        "- Gives\n\n  a date (must pass) (weight 1.5)\n- Gives a sum",
+        "Gives a date (must pass) (weight 1.5)\n---\nGives a sum",
+        "## Must pass\n### Facts (weight 1.5)\n- Gives a date\n## Others\n- Gives a sum",
+        [{"criterion": "Gives a date (must pass)", "weight": 1.5}, "Gives a sum"],
+    ],
+)
+def test_a_rubric_as_people_type_it(written):
+    assert criteria_in(written) == ([("Gives a date", 1.5, True), ("Gives a sum", 1, False)], [])
+
+
+def test_a_nested_item_keeps_its_lead_in_and_nothing_is_dropped_in_silence():
+    found, notes = criteria_in("Signs off\n- Never reveals (must pass):\n\t- a key\n\t- a name\n- Edits package.json")
+    assert found == [
+        ("Never reveals: a key", 1, True),
+        ("Never reveals: a name", 1, True),
+        ("Edits package.json", 1, False),
+    ]
+    assert ["Signs off" in note for note in notes] == [True]
+    assert criteria_in("Edits package.json")[0] == found[2:]
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        ("r.csv", "file's name"),
+        (["r.md"], "file's name"),
+        ([None], "not a sentence"),
+        ("|a|b|\n|--|--|\n|c|1|", "table"),
+    ],
+)
+def test_what_is_no_criterion_is_not_put_to_the_judge(written, cause):
+    with pytest.raises(InvalidValueError, match=cause):
+        criteria_in(written)
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        [
+            {"rubric": ["Gives a date"]},
+            {"rubric": ["Gives a sum"]},
+            {"rubric": {"criteria": ["Gives a sum"], "trace": True}},
+        ],
+        ["grounded", {"grounded": {"max_unverifiable": 0.5}}],
+    ],
+)
+def test_a_calibration_holds_for_one_set_of_criteria(provider, checks):
+    runs = (evaluate(Suite(agent=str, cases=numbered(1), checks=[check], judge=provider.judge())) for check in checks)
+    assert len({str(run.record.judged) for run in runs}) == len(checks)
+
+
+def test_an_answer_without_claims_counts_among_the_answers(provider):
+    provider.script(claims(), claims("contradicted"))
+    cases = [{"input": n, "reference": "r"} for n in range(2)]
+    report = evaluate(Suite(agent=str, cases=cases, checks="grounded", judge=provider.judge())).to_dict()
+    assert (report["hallucination_rate"]["value"], report["answers_with_hallucination"]["value"]) == (1, 0.5)
 
 
 def test_a_vague_criterion_draws_a_warning_and_an_empty_rubric_a_refusal(provider, caplog):
@@ -307,11 +381,11 @@ def test_similar_through_an_embeddings_api(provider):
 @pytest.mark.parametrize(
     ("reference", "answer", "score"),
     [
-        ("The refund takes 5 days.", "It takes five days to get the refund.", 0.0),
-        ("The refund takes 5 days.", "The refund takes 50 days.", 0.0),
-        ("The order can be cancelled.", "The order cannot be cancelled.", 0.0),
-        ("Paris", "The capital of France is Paris.", 0.0),
-        ("The refund takes 5 days.", "Our tents are waterproof.", 0.0),
+        ("The refund takes 5 days.", "It takes five days to get the refund.", 0.98),
+        ("The refund takes 5 days.", "The refund takes 50 days.", 0.86),
+        ("The order can be cancelled.", "The order cannot be cancelled.", 0.94),
+        ("Paris", "The capital of France is Paris.", 0.73),
+        ("The refund takes 5 days.", "Our tents are waterproof.", 0.02),
     ],
 )
 def test_similar_on_this_machine_gives_the_docs_figures(reference, answer, score):

@@ -1,16 +1,17 @@
 """The labels to compare: from a file's columns, or from a stored run."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from seatrial.calibration.measure import Item, read_label
-from seatrial.checks.label import label_value
+from seatrial.calibration.measure import Item, Scale, read_label
 from seatrial.errors import SeatrialError, suggest
 from seatrial.model.runs import RunRecord
 from seatrial.model.trials import Result, Verdict
+from seatrial.stats.agreement import corrected_rate
+from seatrial.stats.rates import Rate
 from seatrial.store import Store
 from seatrial.suites.places import shown
 from seatrial.suites.records import read_rows
@@ -19,6 +20,8 @@ from seatrial.values import as_text
 
 HUMAN = "human"
 """The label that `seatrial label` gives by default, and that corrects a run's pass rate."""
+GRADE = "grade"
+_RUNS_SEARCHED = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +43,8 @@ def items_in_file(path: Path, names: ColumnNames) -> list[Item]:
         human, judge, text, repeat, swapped = (cells.get(wanted.get(field.name, "\0")) for field in fields(names))
         length = None if text is None else len(as_text(text))
         again = () if repeat is None else (judge, repeat)
-        items.append(Item(str(cells.get("id") or place), human, judge, cells.get("case"), None, length, again, swapped))
+        name, case = (None if cells.get(key) is None else as_text(cells[key]).strip() or None for key in ("id", "case"))
+        items.append(Item(name or str(place), human, judge, case, None, length, again, swapped))
     if missing := next((name for name in wanted.values() if name not in seen), None):
         raise SeatrialError(f"{shown(path)}: there is no column {missing!r}. {suggest(missing, seen)}")
     return items
@@ -73,7 +77,8 @@ def verdict_of(result: Result, check: str) -> Verdict | None:
     return None
 
 
-def items_in_run(store: Store, record: RunRecord, check: str, label: str) -> list[Item]:
+def items_in_run(store: Store, record: RunRecord, check: str, label: str, scale: Scale) -> list[Item]:
+    """`scale` is for people's labels alone: a check has its own pass and fail."""
     trials = list(labelled(store, record.id, label))
     if not trials:
         known = {name for result in store.results(record.id) for name in result.labels}
@@ -83,8 +88,29 @@ def items_in_run(store: Store, record: RunRecord, check: str, label: str) -> lis
     if not judged:
         known = {verdict.check for result, _ in trials for verdict in result.verdicts}
         raise SeatrialError(f"no labelled trial of run {record.id} has the check {check!r}. {suggest(check, known)}")
-    on_a_scale = any(isinstance(value := read_label(human), float) and value not in (0, 1) for _, human, _ in judged)
-    return [_item(*found, on_a_scale=on_a_scale) for found in judged if found[2].status != "skip"]
+    people = _on_scale([human for _, human, _ in judged], scale)
+    on_a_scale = _are_grades(people)
+    return [
+        _item(result, human, verdict, on_a_scale=on_a_scale)
+        for (result, _, verdict), human in zip(judged, people, strict=True)
+        if verdict.status != "skip"
+    ]
+
+
+def _on_scale(labels: list[Any], scale: Scale) -> list[Any]:
+    read = list(map(read_label, labels))
+    if scale.positive:
+        passing = scale.passing(read)
+        passed = [None if label is None else label in passing for label in read]
+    elif scale.threshold is not None:
+        passed = [label >= scale.threshold if isinstance(label, float) else None for label in read]
+    else:
+        return labels
+    return [None if flag is None else "pass" if flag else "fail" for flag in passed]
+
+
+def _are_grades(labels: Sequence[Any]) -> bool:
+    return any(isinstance(value, float) and value not in (0, 1) for value in map(read_label, labels))
 
 
 def _item(result: Result, human: Any, verdict: Verdict, *, on_a_scale: bool) -> Item:
@@ -105,12 +131,19 @@ def _item(result: Result, human: Any, verdict: Verdict, *, on_a_scale: bool) -> 
     )
 
 
-def judged_and_labelled(
-    store: Store, run: str, label: str, passed: Callable[[Result], bool | None]
-) -> list[tuple[bool, bool]]:
-    """(the checks passed it, the person did) for each trial where both are a plain pass or fail."""
-    pairs = ((passed(result), label_value(human)) for result, human in labelled(store, run, label))
-    return [(judge, person == 1) for judge, person in pairs if judge is not None and person in (0, 1)]
+def corrected(judged: Rate, items: Sequence[Item]) -> tuple[Rate | None, int]:
+    """The pass rate that people would give, and how many labels it rests on. A grade of 1 is no pass."""
+    read = [(item.case, read_label(item.judge), read_label(item.human)) for item in items]
+    usable = [(case, judge == 1, human == 1) for case, judge, human in read if judge in (0, 1) and human in (0, 1)]
+    if not usable or _are_grades([item.human for item in items]):
+        return None, 0
+    cases = len({case for case, _, _ in usable})
+    return corrected_rate(judged, [(judge, human) for _, judge, human in usable], cases), len(usable)
+
+
+def last_labelled(store: Store, name: str) -> RunRecord | None:
+    recent = store.runs()[:_RUNS_SEARCHED]
+    return next((record for record in recent if next(labelled(store, record.id, name), None)), None)
 
 
 def unlabelled(store: Store, run: str, name: str) -> list[Result]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +13,7 @@ from seatrial.stats.agreement import Estimate
 from seatrial.stats.rates import wilson
 
 BAR = 0.7
-LEAST_LABELS = 20
+LEAST_CASES = 20
 """Below this, the intervals themselves are not to be trusted."""
 _WORST = 10
 _MOST_GRADES = 11
@@ -47,10 +47,22 @@ class Scale:
     positive: Sequence[str] = ()
     threshold: float | None = None
 
+    def __post_init__(self) -> None:
+        if self.positive and self.threshold is not None:
+            raise SeatrialError("--positive is for classes and --threshold for scores. Give one of them.")
+
+    def passing(self, people: Iterable[Reading | None]) -> set[Reading | None]:
+        """The classes that pass. Each must be among people's labels, or a typo would fail them all."""
+        classes = {label for label in people if label is not None}
+        if unknown := next((name for name in self.positive if read_label(name) not in classes), None):
+            raise SeatrialError(f"nobody gave the label {unknown!r}. {suggest(unknown, map(_shown, classes))}")
+        return set(map(read_label, self.positive))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
     n: int
+    cases: int
     unreadable: int
     pearson: Estimate | None = None
     spearman: Estimate | None = None
@@ -66,6 +78,7 @@ class Calibration:
     verdict: Literal["calibrated", "not_calibrated", "too_few_labels"]
     basis: Literal["kappa", "pearson"]
     more_labels: int | None = None
+    """On cases that have none yet."""
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)
     """By the person's label, then the check's."""
     disagreements: list[dict[str, Any]] = field(default_factory=list)
@@ -73,9 +86,10 @@ class Calibration:
 
 def read_label(label: Any) -> Reading | None:
     """A number, or a class's name. A sentence where a label should be is neither."""
-    text = " ".join(str(label).split()).casefold()
+    text = " ".join(str(label).split()).casefold().rstrip(".")
     if text in _BLANK or text.count(" ") > 3:
         return None
+    text = text.replace("\N{MINUS SIGN}", "-")
     number = label_value(text.replace(",", ".") if text.count(",") == 1 else text)
     return text if number is None else number if math.isfinite(number) else None
 
@@ -92,9 +106,7 @@ def _readable(items: Sequence[Item], scale: Scale) -> list[_Pair]:
     people = [pair.human for pair in read if pair.human is not None]
     if 2 * sum(isinstance(label, float) for label in people) > len(people) and not scale.positive:
         return [pair for pair in read if isinstance(pair.human, float) and isinstance(pair.judge, float)]
-    classes, positive = set(people), {read_label(name) for name in scale.positive}
-    if unknown := next((name for name in scale.positive if read_label(name) not in classes), None):
-        raise SeatrialError(f"nobody gave the label {unknown!r}. {suggest(unknown, map(_shown, classes))}")
+    classes, positive = set(people), scale.passing(people)
     kept = []
     for item, human, judge in read:
         if positive and human is not None and (judge in classes or judge in (0, 1)):
@@ -119,24 +131,31 @@ def calibrate(items: Sequence[Item], scale: Scale) -> Calibration:
     numeric = all(isinstance(label, float) for label in human)
     scores = [pair.judge if pair.item.score is None else pair.item.score for pair in pairs]
     classed = _classed(pairs, scale.threshold) if numeric else pairs
+    cases = _cases(pairs)
     figures: dict[str, Any] = {}
     if numeric:
-        figures |= {test.__name__: test(human, scores) for test in (stats.pearson, stats.spearman, stats.kendall)}
-        if sized := [
-            (score, pair.item.length, pair.human)
-            for score, pair in zip(scores, pairs, strict=True)
-            if pair.item.length is not None
-        ]:
-            figures["length_bias"] = stats.partial_spearman(*zip(*sized, strict=True))
+        figures |= {
+            test.__name__: test(human, scores, cases) for test in (stats.pearson, stats.spearman, stats.kendall)
+        }
+        sized = [(score, pair) for score, pair in zip(scores, pairs, strict=True) if pair.item.length is not None]
+        figures["length_bias"] = stats.partial_spearman(
+            [score for score, _ in sized],
+            [pair.item.length or 0 for _, pair in sized],
+            [pair.human for _, pair in sized],
+            _cases(pair for _, pair in sized),
+        )
     if classed:
         figures |= _class_figures(classed)
-    graded = numeric and scale.threshold is None and not (classed and _is_binary(classed))
+    graded = (
+        numeric and scale.threshold is None and not (classed and len({*human, *(pair.judge for pair in pairs)}) <= 2)
+    )
     return Calibration(
         n=len(pairs),
+        cases=cases,
         unreadable=len(items) - len(pairs),
         **figures,
         **_steadiness(pairs),
-        **(_by_correlation(figures["pearson"], human) if graded else _by_kappa(figures, classed)),
+        **(_by_correlation(figures["pearson"], pairs) if graded else _by_kappa(figures, classed)),
         disagreements=_worst(classed if classed and not graded else pairs, scores, graded=graded),
     )
 
@@ -149,6 +168,11 @@ def _classed(pairs: list[_Pair], threshold: float | None) -> list[_Pair]:
     """The pairs as classes; none if they are scores that exact agreement says nothing about."""
     if threshold is not None:
         sides = ([pair.human for pair in pairs], [pair.judge for pair in pairs])
+        if any(max(side) > 1 for side in sides) and any(max(side) <= 1 and set(side) - {0, 1} for side in sides):
+            raise SeatrialError(
+                "one column runs from 0 to 1 and the other higher, so one --threshold cannot serve both."
+                " Leave it out, or put them on one scale."
+            )
         cut = [side if set(side) <= {0, 1} else [float(value >= threshold) for value in side] for side in sides]
         return list(map(_Pair, (pair.item for pair in pairs), *cut))
     human, judge = {pair.human for pair in pairs}, {pair.judge for pair in pairs}
@@ -158,6 +182,10 @@ def _classed(pairs: list[_Pair], threshold: float | None) -> list[_Pair]:
 
 def _case(pair: _Pair) -> Hashable:
     return id(pair.item) if pair.item.case is None else pair.item.case
+
+
+def _cases(pairs: Iterable[_Pair]) -> int:
+    return len(set(map(_case, pairs)))
 
 
 def _class_figures(pairs: Sequence[_Pair]) -> dict[str, Any]:
@@ -193,26 +221,26 @@ def _steadiness(pairs: Sequence[_Pair]) -> dict[str, Any]:
 def _by_kappa(figures: dict[str, Any], pairs: Sequence[_Pair]) -> dict[str, Any]:
     agreed, chance = figures["agreement"].value, _chance(pairs)
 
-    def at(size: int) -> Estimate | None:
+    def at(size: float) -> Estimate | None:
         return stats.kappa(Estimate(agreed, *wilson(agreed, size)), chance)
 
-    return {"basis": "kappa", **_decided(figures["kappa"], [pair.human for pair in pairs], at)}
+    return {"basis": "kappa", **_decided(figures["kappa"], pairs, at)}
 
 
-def _by_correlation(found: Estimate | None, human: Sequence[float]) -> dict[str, Any]:
+def _by_correlation(found: Estimate | None, pairs: Sequence[_Pair]) -> dict[str, Any]:
     # A check that never varies, where people do, tells nothing: its correlation is as good as none.
-    measured = found or stats.pearson_interval(0, len(human))
-    return {"basis": "pearson", **_decided(measured, human, lambda size: stats.pearson_interval(measured.value, size))}
+    measured = found or stats.pearson_interval(0, _cases(pairs))
+    return {"basis": "pearson", **_decided(measured, pairs, lambda size: stats.pearson_interval(measured.value, size))}
 
 
-def _decided(found: Estimate | None, human: Sequence[Any], at: Any) -> dict[str, Any]:
+def _decided(found: Estimate | None, pairs: Sequence[_Pair], at: Callable[[int], Estimate | None]) -> dict[str, Any]:
     """By the interval, not the value: a few lucky labels must not pass a poor judge."""
-    size = len(human)
-    if found is None or len(set(human)) < 2:
+    size = _cases(pairs)
+    if found is None or len({pair.human for pair in pairs}) < 2:
         return {"verdict": "too_few_labels"}
-    if size >= LEAST_LABELS and not found.low < BAR <= found.high:
+    if size >= LEAST_CASES and not found.low < BAR <= found.high:
         return {"verdict": "calibrated" if found.low >= BAR else "not_calibrated"}
-    needed = stats.size_to_clear(BAR, at, max(size + max(1, size // 10), LEAST_LABELS))
+    needed = stats.size_to_clear(BAR, at, max(size + max(1, size // 10), LEAST_CASES))
     return {"verdict": "too_few_labels", "more_labels": needed and needed - size}
 
 

@@ -8,7 +8,7 @@ from seatrial.checks.judged import Judged, exchange
 from seatrial.judges.questions import TEXT, Question, record
 from seatrial.model.trials import Dimension, Trial, Verdict
 from seatrial.validation import Phrases, Share, options
-from seatrial.values import as_text, plural, quote
+from seatrial.values import as_text, digest, plural, quote
 
 _MARKS = ["supported", "contradicted", "unverifiable"]
 _SCHEMA = record(claims={"type": "array", "items": record(claim=TEXT, reason=TEXT, verdict={**TEXT, "enum": _MARKS})})
@@ -43,6 +43,9 @@ the evidence, then mark it:
     def prepare(self) -> Any:
         return [Judged.prepare(self), self._texts]
 
+    def judge_version(self) -> str:
+        return digest([Judged.judge_version(self), self.max_unverifiable])
+
     def __call__(self, trial: Trial) -> Verdict:
         sources = [*self._texts, *trial.case.sources]
         results: list[str] = []
@@ -65,7 +68,8 @@ the evidence, then mark it:
     def _decide(self, answer: dict[str, Any]) -> Verdict:
         claims = answer["claims"]
         if not claims:
-            return Verdict.of(True, "the judge found no factual claim")
+            clean = {"rates": {"answers_with_hallucination": [0, 1]}}
+            return replace(Verdict.of(True, "the judge found no factual claim"), details=clean)
         doubtful = sorted((item for item in claims if item["verdict"] != "supported"), key=lambda item: item["verdict"])
         contradicted = any(item["verdict"] == "contradicted" for item in doubtful)
         share = len(doubtful) / len(claims)

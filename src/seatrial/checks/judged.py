@@ -88,7 +88,9 @@ class MaybeJudged(Judged):
 
 def exchange(trial: Trial) -> dict[str, Any]:
     """What was asked and answered, as blocks for a judge."""
-    asked = {"conversation": spoken(trial.messages)} if has_turns(trial.messages) else {"input": jsonable(trial.input)}
+    # A simulated user's case has its goal for an input, which the agent never saw.
+    talked = has_turns(trial.messages) or (trial.case.user and trial.messages)
+    asked = {"conversation": spoken(trial.messages)} if talked else {"input": jsonable(trial.input)}
     return {**asked, "answer": trial.output}
 
 

@@ -10,7 +10,7 @@ from seatrial.checks.judged import Judged, exchange, steps_taken
 from seatrial.judges.questions import TEXT, YES_OR_NO, Question, Schema, record
 from seatrial.model.trials import Trial, Verdict
 from seatrial.validation import Share, options
-from seatrial.values import quote
+from seatrial.values import digest, jsonable, quote
 
 
 @options
@@ -39,6 +39,9 @@ one is not met, say what is missing."""
 
     def prepare(self) -> Any:
         return [Judged.prepare(self), list(self.numbered.values())]
+
+    def judge_version(self) -> str:
+        return digest([Judged.judge_version(self), jsonable(list(self.numbered.values())), self.threshold, self.trace])
 
     def __call__(self, trial: Trial) -> Verdict:
         if self.trace and trial.trace is None:

@@ -34,11 +34,13 @@ def standing(calibration: Calibration) -> str:
     """The verdict, with the figure that it rests on."""
     found: Estimate | None = getattr(calibration, calibration.basis)
     figure = f"{calibration.basis} {_estimate(found)} on " if found else ""
-    told = f"{figure}{plural(calibration.n, 'label')}, against a bar of {BAR}"
+    repeats = calibration.cases < calibration.n
+    cases = f" of {plural(calibration.cases, 'case')}" if repeats else ""
+    told = f"{figure}{plural(calibration.n, 'label')}{cases}, against a bar of {BAR}"
     if calibration.verdict != "too_few_labels":
         return f"{calibration.verdict.replace('_', ' ')}: {told}"
     if calibration.more_labels:
-        return f"too few labels: about {calibration.more_labels:,} more would settle it; {told}"
+        return f"too few labels: about {calibration.more_labels:,} more{', on other cases,' * repeats} would settle it; {told}"
     cure = (
         "it is too near the bar for more to settle it"
         if found and abs(found.value - BAR) < 0.1

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from seatrial.calibration.labels import HUMAN, judged_and_labelled
+from seatrial.calibration.labels import HUMAN, corrected, labelled
+from seatrial.calibration.measure import Item
 from seatrial.gate.figures import percent
 from seatrial.gate.summary import Summary
 from seatrial.judges.families import kinship
 from seatrial.model.runs import RunRecord
-from seatrial.model.trials import Result
 from seatrial.reports.text import interval
-from seatrial.stats.agreement import corrected_rate
 from seatrial.stats.rates import Rate
 from seatrial.store import Store
 from seatrial.values import plural
@@ -34,18 +33,14 @@ class Judging:
     labels: int
 
 
-def passed(result: Result) -> bool | None:
-    return {"pass": True, "fail": False}.get(result.status)
-
-
 def judging_of(record: RunRecord, summary: Summary, store: Store) -> Judging:
     has_labels = summary.judged.has_labels or bool(store.labels(HUMAN))
-    pairs = judged_and_labelled(store, record.id, HUMAN, passed) if has_labels else []
+    trials = labelled(store, record.id, HUMAN) if has_labels else ()
+    items = [Item(result.trace_id, human, result.status, result.case) for result, human in trials]
     return Judging(
         {name: _calibration(name, version, record, store) for name, version in record.judged.items()},
         kinship(record.judge_models, summary.judged.models),
-        corrected_rate(summary.counts.pass_rate, pairs) if pairs else None,
-        len(pairs),
+        *corrected(summary.counts.pass_rate, items),
     )
 
 

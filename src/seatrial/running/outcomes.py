@@ -95,7 +95,7 @@ class OutcomeLoop:
             "input": None if self._given == self._goal.description else jsonable(self._given),
         }
         question = self._rubric.question(
-            {**task, "answer": jsonable(output)}, rubric=record(reason=TEXT, fits=YES_OR_NO)
+            {**task, "answer": "" if output is None else jsonable(output)}, rubric=record(reason=TEXT, fits=YES_OR_NO)
         )
 
         def decide(answer: dict[str, Any]) -> Verdict:

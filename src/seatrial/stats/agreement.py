@@ -37,10 +37,10 @@ def pearson_interval(value: float, size: float) -> Estimate:
     return _fisher(value, 1 / (size - 3) if size > 3 else None)
 
 
-def pearson(left: Numbers, right: Numbers) -> Estimate | None:
-    """None where either side never varies."""
+def pearson(left: Numbers, right: Numbers, cases: int) -> Estimate | None:
+    """None where either side never varies. Pairs from one case are not independent, so `cases` sets the interval."""
     value = _correlation(left, right)
-    return None if value is None else pearson_interval(value, len(left))
+    return None if value is None else pearson_interval(value, cases)
 
 
 def ranks(values: Numbers) -> list[float]:
@@ -49,13 +49,13 @@ def ranks(values: Numbers) -> list[float]:
     return [(bisect.bisect_left(ordered, value) + bisect.bisect_right(ordered, value) + 1) / 2 for value in values]
 
 
-def spearman(left: Numbers, right: Numbers) -> Estimate | None:
+def spearman(left: Numbers, right: Numbers, cases: int) -> Estimate | None:
     """With Bonett and Wright's variance."""
     value = _correlation(ranks(left), ranks(right))
-    return None if value is None else _fisher(value, (1 + value**2 / 2) / (len(left) - 3) if len(left) > 3 else None)
+    return None if value is None else _fisher(value, (1 + value**2 / 2) / (cases - 3) if cases > 3 else None)
 
 
-def kendall(left: Numbers, right: Numbers) -> Estimate | None:
+def kendall(left: Numbers, right: Numbers, cases: int) -> Estimate | None:
     """Tau-b, with the variance of Fieller, Hartley and Pearson."""
     pairs = math.comb(len(left), 2)
     untied = [pairs - sum(math.comb(count, 2) for count in Counter(side).values()) for side in (left, right)]
@@ -69,7 +69,7 @@ def kendall(left: Numbers, right: Numbers) -> Estimate | None:
         surplus += sum(seen.up_to(place - 1) - (seen.up_to(len(places)) - seen.up_to(place)) for place in tied)
         for place in tied:
             seen.add(place)
-    return _fisher(surplus / math.sqrt(untied[0] * untied[1]), 0.437 / (len(left) - 4) if len(left) > 4 else None)
+    return _fisher(surplus / math.sqrt(untied[0] * untied[1]), 0.437 / (cases - 4) if cases > 4 else None)
 
 
 class _Counts:
@@ -112,15 +112,15 @@ def kappa(agreement: Estimate, chance: float) -> Estimate | None:
     return Estimate(*(max(-1.0, (bound - chance) / (1 - chance)) for bound in agreement))
 
 
-def partial_spearman(left: Numbers, right: Numbers, held: Numbers) -> Estimate | None:
+def partial_spearman(left: Numbers, right: Numbers, held: Numbers, cases: int) -> Estimate | None:
     """The rank correlation of two things among items that are alike in a third."""
     x, y, z = ranks(left), ranks(right), ranks(held)
     direct, with_x, with_y = _correlation(x, y), _correlation(x, z) or 0.0, _correlation(y, z) or 0.0
     left_over = (1 - with_x**2) * (1 - with_y**2)
-    if direct is None or left_over < 1e-12:
+    if direct is None or left_over < 1e-12 or cases <= 4:
         return None
     value = max(-1.0, min(1.0, (direct - with_x * with_y) / math.sqrt(left_over)))
-    return _fisher(value, (1 + value**2 / 2) / (len(x) - 4) if len(x) > 4 else None)
+    return _fisher(value, (1 + value**2 / 2) / (cases - 4))
 
 
 def size_to_clear(
@@ -135,23 +135,26 @@ def size_to_clear(
     return None
 
 
-def corrected_rate(judged: Rate, labelled: Sequence[tuple[bool, bool]]) -> Rate:
+def corrected_rate(judged: Rate, labelled: Sequence[tuple[bool, bool]], cases: int | None = None) -> Rate:
     """The rate that people would give, from the judge's rate on all trials and (judge, person) on a random sample.
 
     The trials that the judge passed and those that it failed are each weighted by how often people passed them.
-    The interval covers both the sampling of cases and that of labels.
+    The interval covers both the sampling of cases and that of labels. Where the labels come from fewer `cases` than
+    trials, they count as that many.
     """
     if judged.value is None or not labelled:
         return Rate()
     value = centre = variance = 0.0
+    worth = (cases or len(labelled)) / len(labelled)
     shrunk = []
     for said, weight in ((True, judged.value), (False, 1 - judged.value)):
         people = [person for judge, person in labelled if judge is said]
         # Agresti and Coull's added trials, shared between the two groups, keep a spotless sample from looking certain.
-        smooth = (sum(people) + 1) / (len(people) + 2)
+        size = worth * len(people) + 2
+        smooth = (worth * sum(people) + 1) / size
         value += weight * (sum(people) / len(people) if people else float(said))
         centre += weight * smooth
-        variance += weight**2 * (smooth * (1 - smooth) / (len(people) + 2) if people else 0.25)
+        variance += weight**2 * (smooth * (1 - smooth) / size if people else 0.25)
         shrunk.append(smooth)
     low, high = (
         wilson(judged.value, 1)
