@@ -56,7 +56,7 @@ def _token(token: str) -> str:
 
 def _folded(text: str) -> str:
     if not text.isascii():
-        # NFKC alone would make 102 of 10², and 11⁄2 of 1½.
+        # NFKC alone would make 102 of 10², and 11/2 of 1½.
         text = _SMALL.sub(" ", _RAISED.sub("^", text))
         text = unicodedata.normalize("NFKC", text.translate(_LOOK_ALIKES)).casefold()
         text = unicodedata.normalize("NFKC", text).replace("\u2044", "/").replace("\u2212", "-")

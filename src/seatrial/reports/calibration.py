@@ -40,7 +40,8 @@ def standing(calibration: Calibration) -> str:
     if calibration.verdict != "too_few_labels":
         return f"{calibration.verdict.replace('_', ' ')}: {told}"
     if calibration.more_labels:
-        return f"too few labels: about {calibration.more_labels:,} more{', on other cases,' * repeats} would settle it; {told}"
+        more = f"{calibration.more_labels:,} more{', on other cases,' * repeats}"
+        return f"too few labels: about {more} would settle it; {told}"
     cure = (
         "it is too near the bar for more to settle it"
         if found and abs(found.value - BAR) < 0.1

@@ -41,8 +41,8 @@ class Compared:
         """As the new run's gate would decide with the old as its baseline, had it no more trials to run."""
         notes = [note for side in (self.old, self.new) for note in _less_than_whole(side)]
         chosen = [side.run and side.run.record.selection.get("checks") for side in (self.old, self.new)]
-        why = mismatch(self.old.baseline, self.new.baseline)
-        if why := why or (chosen[0] != chosen[1] and "--check chose other checks for one side"):
+        other_checks = "--check chose other checks for one side" if chosen[0] != chosen[1] else None
+        if why := mismatch(self.old.baseline, self.new.baseline) or other_checks:
             reason = f"{why}, so the results do not compare. Score both alike with `seatrial grade RUN --suite SUITE`"
             return Gate(verdict="error", reasons=[reason], notes=notes, exit_code=3)
         if run := self.new.run or self.old.run:
