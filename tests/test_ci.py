@@ -129,7 +129,7 @@ def test_pytest_passes_over_no_suite_for_the_way_it_is_written(project):
     names.append(project.write("evals/notepad.yaml", names[0].read_text().encode("utf-16")))
     project.write("evals/cases.yaml", numbered(1))
     assert " 4 passed" in project.python("-m", "pytest", *names).out
-    assert "cases.yaml: the suite is not a mapping" in project.python("-m", "pytest", "evals/cases.yaml").out
+    assert "cases.yaml:1: the suite is not a mapping" in project.python("-m", "pytest", "evals/cases.yaml").out
     project.write("pytest.ini", "[pytest]\nseatrial_suites = evals/*")
     assert " 4 passed" in project.python("-m", "pytest").out
     project.write("evals/typo.yaml", "agnet: agent.py:answer\ncases: cases.yaml")
@@ -160,4 +160,4 @@ def test_a_report_that_cannot_be_written_leaves_the_json_whole(project):
 
 def test_a_cost_with_unpriced_calls_is_not_called_a_bound():
     usage = Usage(cost_usd=0.5, unpriced_calls=2, upper_bound=True)
-    assert cost_text(usage) == "total cost unknown (2 unpriced calls; the others cost at most $0.5)"
+    assert cost_text(usage) == "$0.5 plus 2 unpriced calls (the priced calls may cost less)"

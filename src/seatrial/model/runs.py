@@ -77,6 +77,6 @@ class RunRecord:
     @property
     def filters(self) -> str:
         """The selection, as the user would type it."""
-        values = ((key, self.selection.get(key, [])) for key in _OPTIONS)
+        values = ((key, self.selection[key]) for key in _OPTIONS if key in self.selection)
         typed = (f"{_OPTIONS[key]} {item}" for key, value in values for item in ([value] if key == "shard" else value))
         return " ".join(typed) or "some of its trials"

@@ -80,8 +80,10 @@ def cost_text(usage: Usage) -> str:
     unpriced = plural(usage.unpriced_calls, "unpriced call")
     if usage.cost_usd is None:
         return f"cost {NOT_MEASURED}" + (f" ({unpriced})" if usage.unpriced_calls else "")
-    known = f"{'at most ' if usage.upper_bound else ''}{dollars(usage.cost_usd)}"
-    return f"total cost unknown ({unpriced}; the others cost {known})" if usage.unpriced_calls else known
+    known = dollars(usage.cost_usd)
+    if usage.unpriced_calls:  # Here "at most" would be read as a bound on the total.
+        return f"{known} plus {unpriced}{' (the priced calls may cost less)' * usage.upper_bound}"
+    return f"at most {known}" if usage.upper_bound else known
 
 
 def usage_text(usage: Usage) -> str:
