@@ -1,6 +1,7 @@
 import asyncio
 import json
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -208,6 +209,15 @@ def test_bad_characters_are_stored_and_shown_harmlessly(project):
     done = project("run")
     assert r"a\ud83d b\x00 \x1b[2J c" in done.out
     assert project("show", "--json").json["results"][0]["output"].endswith("\x00 \x1b[2J c")
+
+
+def test_the_report_can_go_to_a_file_while_the_log_goes_to_a_pipe(project):
+    project.suite("def answer(text): return print('thinking') or 'right'", numbered(1))
+    with (report := project.folder / "report.json").open("w") as file:
+        command = [sys.executable, "-m", "seatrial", "run", "--json"]
+        done = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (0, "thinking\n")
+    assert json.loads(report.read_text())["passed"] == 1
 
 
 def test_json_is_alone_on_stdout_whatever_the_agent_prints(project):

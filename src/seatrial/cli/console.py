@@ -37,7 +37,8 @@ class Console:
         sys.stdout.flush()
         self._out = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
         os.dup2(2, 1)
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+        # A new stream: the old one, if it began on a file, would try to seek in what may now be a pipe.
+        sys.stdout = os.fdopen(1, "w", 1, sys.stdout.encoding, "backslashreplace", closefd=False)
         self.progress = ProgressBar()
 
     def tell(self, message: str, label: str = "note") -> None:
