@@ -110,12 +110,21 @@ def test_a_few_lucky_labels_pass_no_judge_and_it_says_how_many_more_to_give():
     assert calibrate(items([1, 0] * 50, [1] * 100), Scale()).verdict == "not_calibrated"
 
 
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [("a,1,4\nb,5,2\nc,3,3\nTotal:,9,9", "l.csv:5: the row 'Total:' looks like a summary"), ("", "no rows")],
+)
+def test_a_row_of_totals_is_no_label(project, rows, cause):
+    done = project("calibrate", project.write("l.csv", f"id,a,b\n{rows}"), "--human", "a", "--judge", "b")
+    assert (done.code, cause in done.err) == (2, True), done.err
+
+
 def test_a_file_as_people_fill_it_in(project):
     rows = [
         "My labels",
         "",
         "ID;Person ;Model",
-        "a;Yes;PASS",
+        "a;Ｙｅｓ;PASS",
         "b;no;0",
         "c; 1,0;true",
         "d;;fail",

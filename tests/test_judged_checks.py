@@ -151,6 +151,12 @@ def test_a_rubric_from_a_file(provider, project, name, content):
     assert [part.check for part in verdict.parts] == ["Names the amount", "Apologises", "Gives a date"]
 
 
+def test_a_json_rubric_may_hold_escapes(provider, project):
+    project.write("r.json", {"criteria": ["Ends with 💶"]})
+    provider.script(criteria(True))
+    assert verdict_on("a", {"rubric": "r.json"}, judge=provider.judge()).parts[0].check == "Ends with 💶"
+
+
 def criteria_in(written):
     notes = []
     found = read_criteria(written, Surroundings(Path(), notify=notes.append))

@@ -80,6 +80,14 @@ def test_forbidden_facts_in_one_string_are_refused_but_can_be_one_item(text):
     assert verdict_on(f"so {text}", forbidden_facts=[text]).status == "fail"
 
 
+@pytest.mark.parametrize(
+    ("words", "check"),
+    [("secret", {"facts": {"forbidden": "secret"}}), ("4111 1111 1111 1111", "no_pii"), ("I can't help.", "answers")],
+)
+def test_a_terminals_colours_hide_no_word(words, check):
+    assert verdict_on(f"\x1b[1;32m{words}\x1b[0m", check).status == "fail"
+
+
 def test_a_comma_in_a_number_separates_nothing(project):
     assert verdict_on("It is $1000 off", forbidden_facts="$1,000 off").status == "fail"
     for number in ("1,000", "$1,500"):

@@ -1,7 +1,8 @@
 """The labels to compare: from a file's columns, or from a stored run."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from seatrial.model.trials import Result, Verdict
 from seatrial.stats.agreement import corrected_rate
 from seatrial.stats.rates import Rate
 from seatrial.store import Store
-from seatrial.suites.places import shown
+from seatrial.suites.places import Place, shown
 from seatrial.suites.records import read_rows
 from seatrial.validation import key_name
 from seatrial.values import as_text
@@ -22,6 +23,7 @@ HUMAN = "human"
 """The label that `seatrial label` gives by default, and that corrects a run's pass rate."""
 GRADE = "grade"
 _RUNS_SEARCHED = 20
+_SUMMARY = re.compile(r"(?:grand_|sub_?)?totals?|sum|averages?|avg|mean")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,14 +42,27 @@ def items_in_file(path: Path, names: ColumnNames) -> list[Item]:
     for row, place in read_rows(path, (names.human, names.judge)):
         cells = {key_name(key): value for key, value in _flat(row)}
         seen |= cells.keys()
+        _refuse_summary(cells, wanted.values(), place)
         human, judge, text, repeat, swapped = (cells.get(wanted.get(field.name, "\0")) for field in fields(names))
         length = None if text is None else len(as_text(text))
         again = () if repeat is None else (judge, repeat)
         name, case = (None if cells.get(key) is None else as_text(cells[key]).strip() or None for key in ("id", "case"))
         items.append(Item(name or str(place), human, judge, case, None, length, again, swapped))
+    if not items:
+        raise SeatrialError(f"{shown(path)}: there are no rows under the header. Add the labels.")
     if missing := next((name for name in wanted.values() if name not in seen), None):
         raise SeatrialError(f"{shown(path)}: there is no column {missing!r}. {suggest(missing, seen)}")
     return items
+
+
+def _refuse_summary(cells: Mapping[str, Any], labels: Collection[str], place: Place) -> None:
+    """A row of totals lies so far from the others that it alone makes any judge's correlation nearly perfect."""
+    column, first = next(((key, value) for key, value in cells.items() if value), ("", None))
+    named = column not in labels and isinstance(first, str) and _SUMMARY.fullmatch(key_name(first[:40]))
+    if named and any(isinstance(value := read_label(cells.get(key)), float) and value not in (0, 1) for key in labels):
+        raise place.error(
+            f"the row {first!r} looks like a summary of the others. Remove it, or rename it if it is not."
+        )
 
 
 def _flat(row: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,6 +1,7 @@
 """Two sets of labels on the same items, and what they say about the second."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -86,7 +87,7 @@ class Calibration:
 
 def read_label(label: Any) -> Reading | None:
     """A number, or a class's name. A sentence where a label should be is neither."""
-    text = " ".join(str(label).split()).casefold().rstrip(".")
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold().rstrip(".")
     if text in _BLANK or text.count(" ") > 3:
         return None
     text = text.replace("\N{MINUS SIGN}", "-")

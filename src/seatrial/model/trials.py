@@ -1,5 +1,6 @@
 """One attempt at a case, and what the checks made of it."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -13,6 +14,13 @@ if TYPE_CHECKING:
 Status = Literal["pass", "fail", "error", "skip"]
 Dimension = Literal["completion", "accuracy", "tools", "efficiency", "latency", "safety", "cost"]
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
+
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)")
+
+
+def uncoloured(text: str) -> str:
+    """A terminal's colour code ends in a letter, which would join the next word and hide it from a search."""
+    return _TERMINAL_CODE.sub("", text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +91,7 @@ class Trial:
     @property
     def said(self) -> str:
         """The replies as one text."""
-        return "\n".join(map(words_in, self.replies))
+        return uncoloured("\n".join(map(words_in, self.replies)))
 
     @staticmethod
     def replies_in(messages: Iterable[Message], output: Any) -> list[Any]:

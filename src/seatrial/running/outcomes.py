@@ -20,7 +20,7 @@ from seatrial.model.trials import Verdict
 from seatrial.running.dialogues import Dialogue, Record
 from seatrial.sdk.capture import OUTSIDE_TRIALS
 from seatrial.sdk.spans import note, span, within
-from seatrial.suites.yaml_files import read_yaml
+from seatrial.suites.records import read_document
 from seatrial.tracing.dialects import native
 from seatrial.tracing.messages import is_chat
 from seatrial.tracing.recorded import new_id
@@ -162,9 +162,7 @@ def _prepare(description: str, rubric: Any, judge: Any, max_iterations: int) -> 
     if not (members := panel_settings(judge)):
         raise SeatrialError("an outcome needs a judge, such as judge='anthropic:claude-haiku-4-5'.")
     panel = Panel(members, {})
-    around = Surroundings(
-        Path.cwd(), True, lambda: panel, logging.getLogger("seatrial").warning, lambda path: read_yaml(path)[0]
-    )
+    around = Surroundings(Path.cwd(), True, lambda: panel, logging.getLogger("seatrial").warning, read_document)
     grader = Rubric(criteria=str(rubric) if isinstance(rubric, Path) else rubric, suite=around)
     grader.prepare()
     return OutcomeLoop(goal, description, grader)

@@ -18,9 +18,8 @@ from seatrial.model.cases import CASE_FIELDS, Case
 from seatrial.model.dialogues import OutcomeGoal, SimulatedUser
 from seatrial.suites.columns import Columns, Notify
 from seatrial.suites.places import Place
-from seatrial.suites.records import Record, read_records
+from seatrial.suites.records import Record, read_document, read_records
 from seatrial.suites.suite import Suite
-from seatrial.suites.yaml_files import read_yaml
 from seatrial.values import digest, jsonable, plural, quote
 
 MAX_CASES = int(os.environ.get("SEATRIAL_MAX_CASES", "1000000"))
@@ -44,9 +43,7 @@ class Plan:
         self.notify = notify
         with suite.place.at("judge").reporting():
             self._members = panel_settings(suite.judge)
-        self._surroundings = Surroundings(
-            suite.folder, bool(self._members), lambda: self.panel, notify, lambda path: read_yaml(path)[0]
-        )
+        self._surroundings = Surroundings(suite.folder, bool(self._members), lambda: self.panel, notify, read_document)
         self.judged: dict[str, str] = {}
         """The checks that some case puts to the judge, each with the version of its prompt and judge."""
         self._players: dict[str, Judge] = {}

@@ -51,6 +51,14 @@ def _records(path: Path, columns: Columns) -> Iterator[Record]:
         raise Place(shown(path)).error(f"this kind of file cannot be read. Save it as one of: {known}.")
 
 
+def read_document(path: Path) -> Any:
+    """A whole YAML or JSON file. YAML's parser cannot stand in for JSON's: it refuses an escaped emoji."""
+    if path.suffix.casefold() not in _JSON:
+        return read_yaml(path)[0]
+    values = [value for value, _ in read_json(path)]
+    return values[0] if len(values) == 1 else values
+
+
 def read_rows(path: Path, columns: Sequence[str]) -> Iterator[Record]:
     """Any file's rows as they are. A table's header is the row that names most of these columns."""
     wanted = set(map(key_name, columns))
