@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,22 @@ def test_resume_keeps_no_answer_of_an_older_agent(project, change):
     done = project("run", "--resume", "--json")
     assert (done.code, done.json["failed"]) == (1, 2)
     assert f"the {change} changed" in done.err
+
+
+@pytest.mark.parametrize("agent", ["agent.py:answer", {"command": [sys.executable, "agent.py"]}])
+def test_resume_sees_a_change_in_a_module_that_the_agent_imports(project, agent):
+    project.write("agent.py", "def answer(text):\n from bot import reply\n return reply.WORD\nprint(answer(''))")
+    project.write("bot/__init__.py", "")
+    project.write("bot/reply.py", "from .prompts import WORD")
+    project.write("bot/prompts.py", "WORD = 'right'")
+    project.write("seatrial.yaml", {"agent": agent, "cases": numbered(2)})
+    first = project("run", "--json").json["run"]
+    project.write("bot/unused.py", "")
+    assert project("run", "--resume", "--json").json["run"] == first
+
+    project.write("bot/prompts.py", "WORD = 'no'")
+
+    assert project("run", "--resume", "--json").json["failed"] == 2
 
 
 @pytest.mark.parametrize(("unpriced", "untraced", "code"), [(19, 0, 3), (1, 0, 3), (0, 11, 3), (0, 2, 0)])

@@ -16,6 +16,7 @@ from seatrial.loading import load_object
 from seatrial.processes import find_program, run_program
 from seatrial.running.answers import finished
 from seatrial.running.endpoint import AgentError, Endpoint
+from seatrial.running.versions import code_version
 from seatrial.sdk.decorators import TOOL_MARK
 from seatrial.suites.agents import AgentSettings, CommandAgent, FunctionAgent
 from seatrial.validation import from_environment
@@ -61,7 +62,7 @@ def _command_agent(settings: CommandAgent, folder: Path, timeout: float) -> Agen
             raise AgentError(f"the agent {done.complaint}")
         return done.stdout.replace("\r\n", "\n").removesuffix("\n")
 
-    scripts = [_fingerprint(path) for path in _files_of(settings.command, folder)]
+    scripts = code_version(_files_of(settings.command, folder), folder)
     return Agent(settings.command[0], digest([jsonable(dataclasses.asdict(settings)), scripts]), call, keeps_time=True)
 
 
@@ -99,18 +100,14 @@ def _function_agent(settings: FunctionAgent, folder: Path) -> Agent:
 
     code = inspect.unwrap(getattr(function, "func", function))
     module = sys.modules.get(getattr(code, "__module__", None) or "")
+    files = [Path(file)] if (file := getattr(module, "__file__", None)) else []
     return Agent(
         name,
-        digest([name, jsonable(settings.args), _fingerprint(Path(getattr(module, "__file__", None) or ""))]),
+        digest([name, jsonable(settings.args), code_version(files, folder)]),
         call,
         reports_trace=method == "run_with_trace",
         declares_tools=_holds_tool([module, target, *_enclosed(code)], depth=4),
     )
-
-
-def _fingerprint(path: Path) -> str | None:
-    small = path.is_file() and path.stat().st_size < 10_000_000
-    return digest(path.read_bytes().replace(b"\r\n", b"\n").hex()) if small else None
 
 
 def _enclosed(function: Any) -> list[Any]:

@@ -115,7 +115,7 @@ def _check_same_code(shards: Sequence[RunRecord], merged: RunRecord) -> None:
     for shard in shards:
         if why := mismatch(shard, merged) or (shard.agent_version != merged.agent_version and "the agent changed"):
             raise SeatrialError(f"{why} since {_name(shard)} ran. {cure}")
-    # The agent's version covers one file, and not the prompts and modules that it reads.
+    # The agent's version covers its code, and not the prompts and data that it reads.
     commits = {shard.revision: _name(shard) for shard in shards}
     commits.setdefault(merged.revision, "this checkout")
     commits.pop(None, None)
