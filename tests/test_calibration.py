@@ -221,6 +221,14 @@ def test_label_calibrate_edit_the_prompt_and_judge_again(project, provider):
     assert "Judge of quality: calibrated" in project("run", "--store", "empty.db").out
 
 
+def test_labels_given_after_judging_again_count_too(project, provider):
+    project.suite("def answer(text): return 'right'", numbered(6), checks=["quality"], judge=provider.judge())
+    project("run")
+    for labels in (2, 4):
+        subprocess.run([sys.executable, "-m", "seatrial", "label"], input=b"p\nf\n", check=True, capture_output=True)
+        assert project("calibrate", "--check", "quality", "--rejudge", "--json").json["n"] == labels
+
+
 def graded(project, provider, labels):
     """Forty trials. The judge gives the odd ones 5 and the even ones 2, and people's labels come from `labels`."""
     provider.answer = lambda body: quality(5 if int(block(body, "input")) % 2 else 2)

@@ -157,8 +157,19 @@ def corrected(judged: Rate, items: Sequence[Item]) -> tuple[Rate | None, int]:
 
 
 def last_labelled(store: Store, name: str) -> RunRecord | None:
-    recent = store.runs()[:_RUNS_SEARCHED]
-    return next((record for record in recent if next(labelled(store, record.id, name), None)), None)
+    """A run that was judged again holds only the trials labelled by then, so it yields to one with those and more."""
+    chosen, traces = None, set[str]()
+    for record in store.runs()[:_RUNS_SEARCHED]:
+        if (found := {result.trace_id for result, _ in labelled(store, record.id, name)}) > traces:
+            chosen, traces = record, found
+            if not record.selection.get("partial"):
+                break
+    return chosen
+
+
+def last_to_label(store: Store) -> RunRecord | None:
+    """Not one that `calibrate --rejudge` made: all its trials have their labels."""
+    return next((record for record in store.runs() if not record.selection.get("partial")), None)
 
 
 def unlabelled(store: Store, run: str, name: str) -> list[Result]:

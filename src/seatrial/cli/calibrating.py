@@ -91,7 +91,7 @@ _KEYS = {"p": "pass", "f": "fail", **{str(grade): grade for grade in range(1, 6)
 @click.option("--grades", is_flag=True, help="Grade from 1 to 5, and not pass or fail.")
 def label(console: Console, run_id: str | None, size: int, name: str | None, grades: bool, store: str | None) -> int:
     """Label a random sample of a run's trials, without seeing their verdicts. Each label is saved at once."""
-    from seatrial.calibration.labels import GRADE, HUMAN, unlabelled
+    from seatrial.calibration.labels import GRADE, HUMAN, last_to_label, unlabelled
     from seatrial.reports.trace import blind_text, load_trace
     from seatrial.store import Store
     from seatrial.values import plural
@@ -101,7 +101,7 @@ def label(console: Console, run_id: str | None, size: int, name: str | None, gra
     question = f"{'1 (bad) to 5 (good)' if grades else '[p]ass, [f]ail'}, [s]kip, [b]ack, [q]uit"
     given: set[str] = set()
     with Store(store, create=False) as opened:
-        record = find_run(opened, run_id)
+        record = (None if run_id else last_to_label(opened)) or find_run(opened, run_id)
         queue, position = unlabelled(opened, record.id, name)[:size], 0
         if not queue:
             raise SeatrialError(
