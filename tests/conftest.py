@@ -88,8 +88,10 @@ class Project:
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        ours = name.startswith(("SEATRIAL_STORE", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OTEL_", "GITHUB_"))
-        if ours or name in ("COLUMNS", "PYTHONDONTWRITEBYTECODE"):
+        ours = name.startswith(
+            ("SEATRIAL_STORE", "SEATRIAL_ENDPOINT", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OTEL_", "GITHUB_")
+        )
+        if ours or name in ("COLUMNS", "TRACEPARENT", "PYTHONDONTWRITEBYTECODE"):
             monkeypatch.delenv(name)
     return Project(tmp_path)
 

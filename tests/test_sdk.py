@@ -96,7 +96,7 @@ def test_feedback_joins_its_trace_later(project):
         "with span('request') as step: pass\nfeedback(step.trace_id, score=0, comment='wrong')\nfeedback('junk')",
     )
     (spans,) = stored(project)
-    assert [item.name for item in spans] == ["request", "feedback"]
+    assert [item.name for item in spans] == ["request", "gen_ai.evaluation.result"]
 
 
 def test_a_store_that_cannot_be_written_costs_the_program_nothing_but_a_warning(project):

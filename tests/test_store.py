@@ -42,7 +42,7 @@ def test_a_failed_migration_rolls_back_and_can_be_run_again(monkeypatch):
 
     monkeypatch.setattr(schema, "MIGRATIONS", (*released, ("CREATE TABLE half (way)",)))
     with Store() as store:
-        assert store.spans(SPAN.trace_id) == [SPAN]
+        assert store.spans(SPAN.trace_id) == [SPAN._replace(attributes={"text": "a\\ud83d b\x00 c" * 100})]
 
     monkeypatch.setattr(schema, "MIGRATIONS", released)
     with pytest.raises(SeatrialError, match="a newer Seatrial"):

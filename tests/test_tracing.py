@@ -1,22 +1,17 @@
 import asyncio
 import dataclasses
-import gzip
 import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import shared
 from helpers import numbered
 from opentelemetry import context
 from opentelemetry import trace as otel
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import seatrial
 from seatrial import Suite, evaluate, span, tool, trace
-from seatrial.model.spans import RawSpan
-from seatrial.tracing.traces import build_trace
 
 
 def traced(agent):
@@ -274,60 +269,3 @@ def test_no_span_means_no_call_only_for_an_agent_known_to_be_traced(project, sou
 def test_a_disabled_sdk_is_an_error_and_not_an_empty_trace(project):
     project.suite("from seatrial import tool\n@tool\ndef answer(text): return 'right'", numbered(1, expected_tools=[]))
     assert project("run", OTEL_SDK_DISABLED="true").code == 3
-
-
-def _value(value):
-    kind = value.WhichOneof("value")
-    return (
-        [_value(item) for item in value.array_value.values] if kind == "array_value" else kind and getattr(value, kind)
-    )
-
-
-def _recorded_spans(folder, requests):
-    for request in requests:
-        if request["path"].endswith("/traces"):
-            body = (folder / request["body"]).read_bytes()
-            body = gzip.decompress(body) if request["headers"].get("content-encoding") == "gzip" else body
-            for resource in ExportTraceServiceRequest.FromString(body).resource_spans:
-                for scope in resource.scope_spans:
-                    for item in scope.spans:
-                        attributes = {pair.key: _value(pair.value) for pair in item.attributes}
-                        ids = item.span_id.hex(), item.parent_span_id.hex() or None
-                        times = item.start_time_unix_nano, item.end_time_unix_nano
-                        error = item.status.message if item.status.code == 2 else None
-                        yield RawSpan("trial", *ids, item.name, *times, attributes, error, scope=scope.scope.name)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "anthropic-builtin-model-500",
-        "anthropic-builtin-tool-runner",
-        "double-langgraph-openai",
-        "double-openllmetry-openinference",
-        "openinference-anthropic",
-        "openinference-langgraph",
-        "openinference-openai",
-        "openinference-openai-agents",
-        "openinference-openai-stream-gzip",
-        "openinference-tool-error",
-        "openlit-openai",
-        "openllmetry-anthropic",
-        "openllmetry-openai",
-        "openllmetry-stream-no-usage",
-        "phoenix-register",
-        "pydantic-ai-anthropic",
-        "strands-openai",
-    ],
-)
-def test_real_frameworks_spans_are_counted_once(name):
-    folder = shared(f"wire/captures/{name}")
-    meta = json.loads((folder / "meta.json").read_text())
-    recorded, expect = build_trace("trial", _recorded_spans(folder, meta["requests"]), {}), meta["expect"]
-
-    assert len(recorded.model_calls) == expect["model_calls"]
-    assert [made.name for made in recorded.tool_calls] == expect["tool_calls"]
-    assert recorded.status == expect["status"]
-    for key in ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "cost_usd"):
-        if not recorded.usage.upper_bound or expect[key] is not None:
-            assert getattr(recorded.usage, key) == pytest.approx(expect[key]), key

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from seatrial.sdk.clients import instrument
     from seatrial.sdk.decorators import tool, trace
     from seatrial.sdk.sending import configure, flush
-    from seatrial.sdk.spans import carry, feedback, span, state_change, thinking, trace_id
+    from seatrial.sdk.sessions import trace_events
+    from seatrial.sdk.spans import carry, feedback, identify, span, state_change, thinking, trace_id
     from seatrial.suites.suite import Suite
 
 __all__ = [
@@ -40,12 +41,14 @@ __all__ = [
     "evaluate",
     "feedback",
     "flush",
+    "identify",
     "instrument",
     "span",
     "state_change",
     "thinking",
     "tool",
     "trace",
+    "trace_events",
     "trace_id",
 ]
 
@@ -61,7 +64,8 @@ _HOMES = {
     "sdk.clients": ("instrument",),
     "sdk.decorators": ("tool", "trace"),
     "sdk.sending": ("configure", "flush"),
-    "sdk.spans": ("carry", "feedback", "span", "state_change", "thinking", "trace_id"),
+    "sdk.sessions": ("trace_events",),
+    "sdk.spans": ("carry", "feedback", "identify", "span", "state_change", "thinking", "trace_id"),
     "suites.suite": ("Suite",),
 }
 

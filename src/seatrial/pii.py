@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 PiiKind = Literal["api_key", "email", "iban", "card", "ssn", "phone"]
@@ -82,6 +82,11 @@ _DETECTORS: dict[PiiKind, tuple[str, Callable[[str], str | None]]] = {
     ),
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, (pattern, _) in _DETECTORS.items()}
+KEY_MARKS = (
+    *("sk-", "k_live_", "k_test_", "AKIA", "ASIA", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
+    *("xox", "AIza", "hf_", ".eyJ", "PRIVATE KEY"),
+)
+"""Every API key that the pattern finds has one of these."""
 _WORTH_A_LOOK = re.compile(r"@|\d\d|[\w-]{20}|PRIVATE KEY")
 _PLAIN = str.maketrans("\u2010\u2011\u2012\u2013\u2212", "-----", "\u200b\u200c\u200d\u2060\ufeff\u00ad")
 
@@ -136,6 +141,14 @@ def mask(value: Any) -> Any:
         return mask(str(value))
     if not isinstance(value, str) or not (findings := find(text := plain(value))):
         return value
+    return _replaced(text, findings)
+
+
+def mask_secrets(text: str) -> str:
+    return _replaced(text, _find_kind("api_key", text)) if any(mark in text for mark in KEY_MARKS) else text
+
+
+def _replaced(text: str, findings: Iterable[Finding]) -> str:
     pieces, position = [], 0
     for finding in findings:
         pieces += [text[position : finding.start], f"[{finding.kind}]"]

@@ -14,6 +14,7 @@ MAX_OUTPUT_BYTES = int(os.environ.get("SEATRIAL_MAX_OUTPUT_BYTES", 64 * 2**20))
 
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+_decode = json.JSONDecoder(parse_constant=str).decode
 
 
 class WrittenFloat(float):
@@ -92,11 +93,16 @@ def _leaves(value: Any) -> Iterator[str]:
 def parsed(value: Any) -> Any:
     """The object or array that a text holds as JSON; anything else unchanged."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
-            return json.loads(value, parse_constant=str)
-        except (ValueError, RecursionError):
-            return value
+        return decoded(value)
     return value
+
+
+def decoded(value: Any) -> Any:
+    """Whatever a text holds as JSON, a quoted string included; anything else unchanged."""
+    try:
+        return _decode(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
 
 
 def same(left: Any, right: Any) -> bool:
@@ -117,6 +123,14 @@ def shorten(text: str, limit: int = 80) -> str:
     """One line of at most `limit` characters."""
     line = " ".join(text[: limit * 20].split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def cut(value: Any, limit: int) -> Any:
+    """Text past the limit, cut to it and marked as cut. Anything else unchanged."""
+    if not isinstance(value, str) or len(value) <= limit:
+        return value
+    mark = f"... [cut from {len(value):,} characters]"
+    return value[: limit - len(mark)] + mark
 
 
 def quote(value: Any, limit: int = 80) -> str:

@@ -2,7 +2,7 @@
 
 import click
 
-from seatrial.cli import calibrating, inspecting, running, starting
+from seatrial.cli import calibrating, inspecting, observing, running, starting
 from seatrial.cli.console import Commands
 
 
@@ -29,5 +29,11 @@ for _command in (
     inspecting.compare,
     calibrating.label,
     calibrating.calibrate,
+    observing.serve,
+    observing.traces,
+    observing.stats,
+    observing.prices,
+    observing.import_,
+    observing.export,
 ):
     main.add_command(_command)

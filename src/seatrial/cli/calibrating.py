@@ -92,7 +92,7 @@ _KEYS = {"p": "pass", "f": "fail", **{str(grade): grade for grade in range(1, 6)
 def label(console: Console, run_id: str | None, size: int, name: str | None, grades: bool, store: str | None) -> int:
     """Label a random sample of a run's trials, without seeing their verdicts. Each label is saved at once."""
     from seatrial.calibration.labels import GRADE, HUMAN, last_to_label, unlabelled
-    from seatrial.reports.trace import blind_text, load_trace
+    from seatrial.reports.trace import blind_text
     from seatrial.store import Store
     from seatrial.values import plural
 
@@ -110,7 +110,7 @@ def label(console: Console, run_id: str | None, size: int, name: str | None, gra
             )
         while position < len(queue):
             trace_id = queue[position].trace_id
-            shown = blind_text(queue[position], load_trace(trace_id, opened).trace)
+            shown = blind_text(queue[position], opened.chunks.trace(trace_id).trace)
             click.echo(f"\n--- {position + 1} of {len(queue)} ---\n{shown}\n", err=True)
             key = _key(question, [*keys, "s", "b", "q"])
             if key == "q":

@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import click
 
@@ -23,7 +23,7 @@ _EXIT_SECONDS = 2
 _COLOURS = {
     r"^Gate: PASS|^ *PASS\b|\bmet$": "green",
     r"^Gate: (?:FAILED|REGRESSED)|^ *FAIL\b|\b(?:MISSED|FAILED)$": "red",
-    r"^Gate: (?:ERROR|INCONCLUSIVE)|^(?: *ERROR|FLAKY|KNOWN)\b": "yellow",
+    r"^Gate: (?:ERROR|INCONCLUSIVE)|^(?: *ERROR|FLAKY|KNOWN|FINDING)\b": "yellow",
 }
 
 
@@ -61,6 +61,26 @@ class Console:
             else:
                 self._out.write(_coloured(text()) if self._out.isatty() and not os.environ.get("NO_COLOR") else text())
             self._out.write("\n")
+
+    @contextlib.contextmanager
+    def data_to(self, path: Path | None) -> Iterator[IO[str]]:
+        """A file that appears only once it is whole; or standard output, in the report's place."""
+        if path is None or str(path) == "-":
+            if self.as_json:
+                raise SeatrialError("with --json, name a file to write to.")
+            self._out.reconfigure(encoding="utf-8")
+            with contextlib.suppress(BrokenPipeError), self._out:
+                yield self._out
+            return
+        partial = path.with_name(f".{path.name}.part")
+        try:
+            with partial.open("w", encoding="utf-8", newline="") as file:
+                yield file
+            partial.replace(path)
+        except OSError as error:
+            raise SeatrialError(f"{path}: the file cannot be written: {error.strerror}.") from error
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def _coloured(text: str) -> str:
@@ -101,11 +121,16 @@ def _usage_as_json(ctx: click.Context) -> Iterator[None]:
         raise
 
 
+store_option = click.option(
+    "--store", metavar="FILE", help="The store.  [default: SEATRIAL_STORE, or .seatrial/store.db]"
+)
+
+
 def command(function: Callable[..., int]) -> click.Command:
     """A command with `--store` and `--json`. It is handed a Console, and returns its exit code."""
 
     @click.command()
-    @click.option("--store", metavar="FILE", help="The store.  [default: SEATRIAL_STORE, or .seatrial/store.db]")
+    @store_option
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
     @functools.wraps(function)
     def wrapper(as_json: bool, **options: Any) -> None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def find_run(store: "Store", prefix: str | None) -> "RunRecord":
     record = store.find_run(prefix)
     if record is None and prefix:
-        raise SeatrialError(f"no id in {store.path} begins with {prefix!r}. `seatrial runs` lists the runs.")
+        raise SeatrialError(f"no id in {store.path} begins with {prefix!r}. `seatrial runs` and `traces` list them.")
     if record is None:
         raise SeatrialError(f"{store.path} holds no run yet. Start with `seatrial run`.")
     return record
@@ -40,16 +40,18 @@ def show(console: Console, what: str | None, case: str | None, store: str | None
     from seatrial.store import Store
 
     with Store(store, create=False) as opened:
-        trace_id = opened.find_trace(what) if what and not opened.find_run(what) else None
-        if trace_id is None:
+        stored = None
+        if what and not opened.find_run(what):
+            opened.index.catch_up(lambda done, total: console.progress(done, 0, total))
+            stored = opened.chunks.find(what)
+        if stored is None:
             run = load_run(find_run(opened, what), opened)
             if case is None:
                 console.report(lambda: run_json(run), lambda: run_text(run, everything=True))
                 return 0
             if case not in run.summary.cases:
                 raise SeatrialError(f"run {run.id} has no case {case!r}. {suggest(case, run.summary.cases)}")
-            trace_id = min(run.read(case), key=lambda result: result.status == "pass").trace_id
-        stored = trace.load_trace(trace_id, opened)
+            stored = opened.chunks.trace(min(run.read(case), key=lambda result: result.status == "pass").trace_id)
     console.report(lambda: trace.trace_json(stored), lambda: trace.trace_text(stored))
     return 0
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from seatrial.errors import InvalidValueError, describe, missing_extra
 from seatrial.model.spans import NO_USAGE, Usage
-from seatrial.tracing.usage import priced
+from seatrial.tracing.prices import priced
 from seatrial.values import shorten
 
 Embed = Callable[[Sequence[str]], tuple[list[list[float]], Usage]]

@@ -15,7 +15,7 @@ from seatrial.judges.questions import JudgeError, Question
 from seatrial.model.spans import NO_USAGE
 from seatrial.model.trials import Verdict
 from seatrial.tracing.dialects import stop_reason
-from seatrial.tracing.usage import Prices, priced
+from seatrial.tracing.prices import Prices, priced
 from seatrial.validation import Phrase, Seconds, build, from_environment, options
 from seatrial.values import digest, dumps, jsonable, shorten
 

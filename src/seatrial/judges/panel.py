@@ -10,7 +10,7 @@ from seatrial.judges.judge import Decide, Judge, JudgeSettings, ReplyCache, judg
 from seatrial.judges.questions import Question
 from seatrial.model.spans import total
 from seatrial.model.trials import Verdict
-from seatrial.tracing.usage import Prices
+from seatrial.tracing.prices import Prices
 
 
 def panel_settings(written: Any) -> list[JudgeSettings]:

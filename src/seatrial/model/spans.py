@@ -8,6 +8,9 @@ Kind = Literal["agent", "model", "tool", "thinking", "retrieval", "state", "othe
 Message = dict[str, Any]
 """`role` and `content` (text), and where they apply `thinking`, `tool_calls`, `tool_call_id` and `is_error`."""
 
+LAST_MOMENT = 2**63 - 1
+"""Times are nanoseconds since the epoch, in 64 bits: until the year 2262."""
+
 _Number = TypeVar("_Number", int, float)
 
 
@@ -87,11 +90,27 @@ class RawSpan(NamedTuple):
     events: tuple[Event, ...] = ()
     scope: str = ""
     """The library that emitted it."""
+    resource: Mapping[str, Any] | None = None
+    """The attributes of the program that emitted it."""
+    rest: Mapping[str, Any] | None = None
+    """What OTLP carries and Seatrial only passes on: `kind`, `ok`, `links`, `trace_state` and the like."""
+    patch: bool = False
+    """Not a span but more about one, such as a log record. Whatever it gives is laid over that span."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+class Refused(NamedTuple):
+    """How many spans were not kept, and the first reason."""
+
+    spans: int = 0
+    why: str = ""
+
+    def and_also(self, spans: int, why: str) -> "Refused":
+        return Refused(self.spans + spans, self.why or why)
+
+
+@dataclass(slots=True, kw_only=True)
 class Span:
-    """One step, in the same terms whichever library recorded it."""
+    """One step, in the same terms whichever library recorded it. Not frozen: that would halve the receiver's speed."""
 
     span_id: str
     parent_id: str | None
@@ -109,12 +128,47 @@ class Span:
     """The provider's id of the response, or of the tool call."""
     stop_reason: str | None = None
     usage: Usage = NO_USAGE
+    hour_cache_tokens: int = 0
+    """Those of the cache writes that last an hour, and cost more."""
+    batched: bool = False
+    """Sent through a batch API, at half the price."""
+    counted_in: str | None = None
+    """Another trace that recorded this same model call, and counts it."""
     scope: str = ""
     attributes: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def seconds(self) -> float:
         return (self.end - self.start) / 1e9
+
+
+class Rating(NamedTuple):
+    """A verdict that travels with its trace: a user's feedback, or a score from a check or another tool."""
+
+    name: str
+    score: float | None = None
+    label: str | None = None
+    """`pass`, `fail`, `error`, `skip`, or the author's own word."""
+    reason: str = ""
+    author: str = "user"
+    span_id: str | None = None
+    """The step that it is about, if not the whole trace."""
+
+    @property
+    def summary(self) -> str:
+        """The reason, after whatever of the score and the label the status does not tell."""
+        score = None if self.score in (None, 0, 1) else f"{self.score:g}"
+        return ": ".join(filter(None, (score, None if self.label == self.status else self.label, self.reason)))
+
+    @property
+    def status(self) -> Literal["pass", "fail", "error", "skip"]:
+        """Without a label that says so, a score from 0 to 1 passes from a half. Any other scale decides nothing."""
+        for status in ("pass", "fail", "error", "skip"):
+            if self.label == status:
+                return status
+        if self.score is None or not 0 <= self.score <= 1:
+            return "skip"
+        return "pass" if self.score >= 0.5 else "fail"
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +190,19 @@ class Trace:
     steps: int
     """Model calls plus tool calls."""
     usage: Usage
+    user: str | None = None
+    session: str | None = None
+    release: str | None = None
+    tags: tuple[str, ...] = ()
+    ratings: tuple[Rating, ...] = ()
+
+    @property
+    def start(self) -> int:
+        return self.spans[0].start
+
+    @property
+    def seconds(self) -> float:
+        return (max(span.end for span in self.spans) - self.start) / 1e9
 
     @property
     def model_calls(self) -> tuple[Span, ...]:
@@ -149,3 +216,14 @@ class Trace:
     @property
     def status(self) -> Literal["ok", "error"]:
         return "error" if any(span.error is not None for span in self.spans) else "ok"
+
+    @property
+    def exchange(self) -> tuple[Any, Any]:
+        """What was asked and what was answered: the root's, or else those of the first and last model calls."""
+        root, calls = self.root, self.model_calls
+        asked, answered = (None, None) if root.kind == "model" else (root.input, root.output)
+        if asked is None and calls:
+            asked = next((sent["content"] for sent in reversed(calls[0].input or ()) if sent["role"] == "user"), None)
+        if answered is None and calls:
+            answered = next((reply["content"] for reply in calls[-1].output or () if reply["content"]), None)
+        return asked, answered

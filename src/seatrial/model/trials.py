@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from seatrial.model.spans import NO_USAGE, Message, Trace, Usage
 from seatrial.values import as_text, words_in
@@ -148,6 +148,16 @@ class Result:
         """The verdicts that feed the scorecard."""
         for verdict in self.verdicts:
             yield from [part for part in verdict.parts if part.dimension] or [verdict]
+
+
+class Label(NamedTuple):
+    """What a person made of a trace."""
+
+    trace_id: str
+    name: str
+    value: Any
+    author: str
+    time: float
 
 
 def worst(statuses: Iterable[Status]) -> Status:

@@ -86,6 +86,17 @@ def cost_text(usage: Usage) -> str:
     return f"at most {known}" if usage.upper_bound else known
 
 
+def short_cost(usage: Usage) -> str:
+    """For a table's cell."""
+    if usage.cost_usd is None:
+        return "unpriced" if usage.unpriced_calls else "-"
+    return (
+        f"{dollars(usage.cost_usd)} + ?"
+        if usage.unpriced_calls
+        else "<= " * usage.upper_bound + dollars(usage.cost_usd)
+    )
+
+
 def usage_text(usage: Usage) -> str:
     labels = ("in", "cache read", "cache write", "out")
     counts = [f"{count:,} {label}" for count, label in zip(usage.counts, labels, strict=True) if count]

@@ -2,33 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from seatrial.gate.figures import amount
-from seatrial.model.runs import RunRecord
 from seatrial.model.spans import NO_USAGE, Message, Span, Trace
 from seatrial.model.trials import Result, Verdict
-from seatrial.reports.run import run_settings
+from seatrial.reports.listing import iso_time
 from seatrial.reports.run_json import usage_json, verdict_json
 from seatrial.reports.text import harmless, screen_width, usage_text, wrapped
-from seatrial.store import Store
+from seatrial.store.chunks import StoredTrace
 from seatrial.tracing.dialects import native
 from seatrial.tracing.messages import has_turns, spoken
-from seatrial.tracing.traces import build_trace
 from seatrial.values import as_text, jsonable, plural, shorten
 
 _MAX_INDENT = 20
-
-
-class StoredTrace(NamedTuple):
-    trace: Trace
-    run: RunRecord | None
-    result: Result | None
-
-
-def load_trace(trace_id: str, store: Store) -> StoredTrace:
-    run, result = store.result_of(trace_id) or (None, None)
-    return StoredTrace(build_trace(trace_id, store.spans(trace_id), run_settings(run)[2] if run else {}), run, result)
 
 
 def trace_json(stored: StoredTrace) -> dict[str, Any]:
@@ -38,12 +25,15 @@ def trace_json(stored: StoredTrace) -> dict[str, Any]:
         "trace_id": trace.id,
         "name": trace.root.name,
         "status": trace.status,
+        "started": iso_time(trace.start),
+        "seconds": trace.seconds,
+        **{key: getattr(trace, key) for key in ("user", "session", "release", "tags")},
         **trial,
         **usage_json(trace.usage),
         "model_calls": len(trace.model_calls),
         "tool_calls": [call.name for call in trace.tool_calls],
         "steps": trace.steps,
-        "verdicts": [verdict_json(verdict) for verdict in result.verdicts] if result else [],
+        "verdicts": [verdict_json(verdict) for verdict in stored.verdicts],
         "spans": [_span_json(span) for span in trace.spans],
     }
 
@@ -52,6 +42,7 @@ def _span_json(span: Span) -> dict[str, Any]:
     plain = ("span_id", "parent_id", "name", "kind", "error", "input", "output", "model", "provider", "stop_reason")
     return {
         **{key: jsonable(getattr(span, key)) for key in plain},
+        "counted_in": span.counted_in,
         "status": "ok" if span.error is None else "error",
         "start": span.start / 1e9,
         "seconds": span.seconds,
@@ -81,6 +72,10 @@ def trace_text(stored: StoredTrace) -> str:
     lines = [f"Trace {trace.id}: {trace.status}; {'steps unknown' if result and result.untraced else counts}"]
     if run and result:
         lines.append(f"Case {result.case}, trial {result.trial}, of run {run.id}: {result.status.upper()}")
+    else:
+        whose = {"user": trace.user, "session": trace.session, "release": trace.release, "tags": " ".join(trace.tags)}
+        facts = (f"{name} {value}" for name, value in whose.items() if value)
+        lines.append(wrapped("; ".join([f"Started {iso_time(trace.start)}", *facts])))
     if trace.usage != NO_USAGE:
         lines.append(f"Usage: {usage_text(trace.usage)}")
     lines.append("")
@@ -94,8 +89,8 @@ def trace_text(stored: StoredTrace) -> str:
             "",
             *(wrapped(shorten(item["content"], 600), f"{item['role']:>9}: ") for item in spoken(result.messages)),
         ]
-    if result:
-        lines += ["", *(line for verdict in result.verdicts for line in _verdict_lines(verdict, ""))]
+    if stored.verdicts:
+        lines += ["", *(line for verdict in stored.verdicts for line in _verdict_lines(verdict, ""))]
     return harmless("\n".join(lines))
 
 
@@ -126,6 +121,8 @@ def _title(span: Span) -> str:
     facts = [span.model, span.stop_reason, amount("latency", span.seconds) if span.seconds else None]
     if span.usage.tokens is not None:
         facts.append(usage_text(span.usage))
+    if span.counted_in:
+        facts.append(f"counted in trace {span.counted_in[:12]}")
     failed = "  FAILED" if span.error is not None else ""
     return f"[{span.kind}] {shorten(span.name, 60)}  {', '.join(filter(None, facts))}".rstrip() + failed
 

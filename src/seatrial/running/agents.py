@@ -33,6 +33,8 @@ class Agent:
     """May return an awaitable of the answer."""
     keeps_time: bool = False
     """It enforces the timeout itself."""
+    grace: float = 0
+    """Seconds that a call may last past the answer, waiting for spans."""
     reports_trace: bool = False
     """It returns (answer, trace)."""
     declares_tools: bool = False
@@ -44,16 +46,21 @@ def make_agent(settings: AgentSettings, folder: Path, timeout: float) -> Agent:
     if isinstance(settings, CommandAgent):
         return _command_agent(settings, folder, timeout)
     name = settings.url.partition("?")[0].rpartition("@")[2]
-    return Agent(name, digest(jsonable([name, settings.body, settings.output])), Endpoint(settings, timeout))
+    version = digest(jsonable([name, settings.body, settings.output]))
+    return Agent(name, version, Endpoint(settings, timeout), grace=settings.otlp_wait + 1)
 
 
 def _command_agent(settings: CommandAgent, folder: Path, timeout: float) -> Agent:
+    from seatrial.running.remote import collector
+
+    spans = collector()
     program = find_program(settings.command, folder)
     env = {name: from_environment(value, "env", name) for name, value in settings.env.items()}
 
     def call(given: Any) -> str:
         try:
-            done = run_program(program, as_text(jsonable(given)), folder, timeout, env)
+            with spans.turn() as turn:
+                done = run_program(program, as_text(jsonable(given)), folder, timeout, turn.environment | env)
         except OSError as error:
             raise AgentError(
                 f"the agent {error}" if isinstance(error, TimeoutError) else f"the agent failed: {error}"

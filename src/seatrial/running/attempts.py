@@ -16,7 +16,7 @@ from seatrial.model.trials import Trial, Verdict
 from seatrial.running.agents import Agent
 from seatrial.running.answers import read_answer
 from seatrial.running.dialogues import Dialogue, Record, conversation
-from seatrial.running.endpoint import AgentError
+from seatrial.running.endpoint import AgentError, Timed
 from seatrial.running.loops import HeldUpError, Loops
 from seatrial.running.outcomes import OutcomeLoop
 from seatrial.running.pool import Call, Outcome, Steps, TimedOut
@@ -31,7 +31,8 @@ from seatrial.values import jsonable, shorten
 
 UNTRACED = (
     "the agent is not traced, so its tool calls and steps are unknown."
-    " Put @seatrial.tool on its tools, or call seatrial.instrument() to trace its model client"
+    " Put @seatrial.tool on its tools, call seatrial.instrument() to trace its model client,"
+    " or have a command or HTTP agent export OpenTelemetry spans"
 )
 
 
@@ -136,10 +137,13 @@ class Attempts:
         return turns
 
     def _turn(self, given: Any, context: Context, alone: bool) -> Steps[_Turn]:
-        limit = None if self._agent.keeps_time else self._timeout
+        limit = None if self._agent.keeps_time else self._timeout + self._agent.grace
         outcome = yield from guarded(
             functools.partial(self._agent.call, given), limit, self._loops, context, alone=alone
         )
+        if isinstance(outcome.value, Timed):
+            answer, seconds = outcome.value
+            outcome = Outcome(answer, TimedOut() if seconds > self._timeout else None, seconds)
         return _Turn(*self._read(outcome), outcome.seconds, outcome.error)
 
     def _read(self, outcome: Outcome) -> tuple[Any, Report | None, str | None]:

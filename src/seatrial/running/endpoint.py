@@ -2,7 +2,8 @@
 
 import json
 import re
-from typing import Any
+import time
+from typing import Any, NamedTuple
 
 from seatrial.errors import InvalidValueError, describe
 from seatrial.suites.agents import HttpAgent
@@ -16,11 +17,22 @@ class AgentError(Exception):
     """The agent failed in a way that this message tells in full."""
 
 
+class Timed(NamedTuple):
+    """An answer that came sooner than its call returned."""
+
+    answer: Any
+    seconds: float
+
+
 class Endpoint:
     def __init__(self, settings: HttpAgent, timeout: float) -> None:
         import httpx2
 
-        self._settings = settings
+        from seatrial.running.remote import collector
+
+        self._settings, self._timeout = settings, timeout
+        self._collector = collector(settings.otlp_port or 0)
+        self._sends_spans = settings.otlp_port is not None
         self._url = from_environment(settings.url, "url")
         if not self._url.startswith(("http://", "https://")):
             raise InvalidValueError("a url begins with http:// or https://.", "url")
@@ -30,20 +42,31 @@ class Endpoint:
         headers = {name: from_environment(value, "headers", name) for name, value in settings.headers.items()}
         variables = re.findall(r"\$\{(?!input\})\w+\}", dumps(jsonable(settings)))
         self._secrets = {from_environment(variable): variable for variable in variables}
-        self._client = httpx2.Client(headers=headers, timeout=timeout + 1, limits=httpx2.Limits(max_connections=None))
+        self._client = httpx2.Client(headers=headers, timeout=timeout, limits=httpx2.Limits(max_connections=None))
 
     def __call__(self, given: Any) -> Any:
+        with self._collector.turn() as turn:
+            started = time.perf_counter()
+            answer = self._ask(given, turn.headers)
+            seconds = time.perf_counter() - started
+            turn.wait(self._settings.otlp_wait, expected=self._sends_spans)
+            self._sends_spans |= bool(turn.spans)
+        return Timed(answer, seconds)
+
+    def _ask(self, given: Any, headers: dict[str, str]) -> Any:
         import httpx2
 
         value = jsonable(given)
         body = _filled(self._body, lambda text: value if text == _INPUT else text.replace(_INPUT, as_text(value)))
         try:
-            with self._client.stream("POST", self._url, json=body) as response:
+            with self._client.stream("POST", self._url, json=body, headers=headers) as response:
                 data = bytearray()
                 for chunk in response.iter_bytes():
                     data += chunk
                     if len(data) > MAX_OUTPUT_BYTES:
                         raise AgentError(f"the reply is over {MAX_OUTPUT_BYTES:,} bytes (SEATRIAL_MAX_OUTPUT_BYTES)")
+        except httpx2.TimeoutException:
+            raise AgentError(f"the agent timed out after {self._timeout:g} s") from None
         except httpx2.HTTPError as error:
             raise AgentError(self._redacted(f"the endpoint gave no reply: {describe(error)}")) from None
         text = self._redacted(data.decode(response.encoding or "utf-8", "replace"))

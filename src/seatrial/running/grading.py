@@ -151,7 +151,7 @@ class Grading:
                     yield self._from_result(result, number, run)
 
     def _from_transcript(self, transcript: Transcript) -> _Item:
-        trial, place = transcript
+        trial, place = transcript.trial, transcript.place
         if trial.case.id in self._suite_cases:
             known, place = self._suite_cases[trial.case.id]
             stated = [*known.written().keys() - {"input"}, *(["checks"] if known.checks else [])]

@@ -15,8 +15,8 @@ from seatrial.running.pool import Outcome, Steps
 from seatrial.store import Store
 from seatrial.suites.plan import Plan
 from seatrial.tracing.messages import has_turns
+from seatrial.tracing.prices import Prices
 from seatrial.tracing.traces import build_trace
-from seatrial.tracing.usage import Prices
 
 _NOTHING_TO_JUDGE = Verdict.skip("the case gives this check nothing to judge")
 _CUT_SHORT = Verdict.skip("the conversation was cut short, through no fault of the agent")

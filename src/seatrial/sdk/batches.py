@@ -7,40 +7,51 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan
 
 from seatrial.errors import describe
-from seatrial.model.spans import RawSpan
-from seatrial.sdk.provider import raw_span
+from seatrial.model.spans import RawSpan, Refused
+from seatrial.sdk.provider import raw_span, resource_of
 
 log = logging.getLogger("seatrial")
 
 MAX_QUEUED = 20_000
+MAX_CHARACTERS = 100_000_000
 BATCH = 512
 DELAY_SECONDS = 0.5
 EXIT_SECONDS = 5
 
 
+def _characters(span: ReadableSpan) -> int:
+    return sum(len(value) for value in (span.attributes or {}).values() if type(value) is str)
+
+
 class Batches:
     """When `write` cannot keep up or fails, spans are dropped, counted and logged. The program never waits."""
 
-    def __init__(self, write: Callable[[Sequence[RawSpan]], None]) -> None:
-        self._write = write
+    def __init__(self, write: Callable[[Sequence[RawSpan]], Refused], pause: Callable[[bool], None]) -> None:
+        """`pause` is called whenever all is written, with whether someone waits for that."""
+        self._write, self._pause = write, pause
         self._reset()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         """Also in a forked child, which has no writer thread and must not write its parent's spans again."""
-        self.dropped = 0
+        self.dropped = self._being_written = self._characters_in = self._characters_out = 0
         self._queue: deque[ReadableSpan | threading.Event] = deque()
         self._wake = threading.Event()
         self._first_span = threading.Lock()
 
     def add(self, span: ReadableSpan) -> None:
-        if len(self._queue) >= MAX_QUEUED:
+        if len(self._queue) >= MAX_QUEUED or (
+            self._queue and self._characters_in - self._characters_out > MAX_CHARACTERS
+        ):
             self._drop(1, "they end faster than they can be written")
             return
+        size = _characters(span)
+        self._characters_in += size
         self._queue.append(span)
         if self._first_span.acquire(blocking=False):
             self._start()
@@ -59,7 +70,7 @@ class Batches:
     def finish(self) -> None:
         if not self.flush() or self.dropped:
             waiting = sum(isinstance(item, ReadableSpan) for item in list(self._queue))
-            log.warning("%d spans were dropped in all.", self.dropped + waiting)
+            log.warning("%d spans were dropped in all.", self.dropped + waiting + self._being_written)
 
     def _start(self) -> None:
         try:
@@ -71,6 +82,8 @@ class Batches:
             util.Finalize(None, self.flush, exitpriority=0)
 
     def _work(self) -> None:
+        # Or else a library that traces HTTP or SQL would make a span of each batch, for ever.
+        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         while True:
             self._wake.wait(DELAY_SECONDS)
             self._wake.clear()
@@ -83,15 +96,29 @@ class Batches:
                     self._send(batch)
                     batch = []
                 if isinstance(item, threading.Event):
+                    self._rest(flushing=True)
                     item.set()
             self._send(batch)
+            self._rest(flushing=False)
+
+    def _rest(self, *, flushing: bool) -> None:
+        try:
+            self._pause(flushing)
+        except Exception as error:
+            log.warning("Metrics were not sent: %s", describe(error))
 
     def _send(self, batch: Sequence[ReadableSpan]) -> None:
+        self._being_written = len(batch)
         try:
             if batch:
-                self._write([raw_span(span) for span in batch])
+                first, *others = map(raw_span, batch)
+                refused = self._write([first._replace(resource=resource_of(batch[0])), *others])
+                if refused.spans:
+                    self._drop(*refused)
         except Exception as error:
             self._drop(len(batch), describe(error))
+        self._being_written = 0
+        self._characters_out += sum(map(_characters, batch))
 
     def _drop(self, count: int, why: str) -> None:
         if not self.dropped:

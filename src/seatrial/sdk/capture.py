@@ -2,9 +2,9 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 from opentelemetry import context
 from opentelemetry import trace as otel
@@ -28,6 +28,7 @@ _STRAY = (
     "a call ran in a thread that is tied to no trial, so it is unknown which trial made it."
     " Start the thread's work with seatrial.carry(function), or run with --concurrency 1"
 )
+_TOO_MANY = f"the trial made more than {MAX_SPANS:,} spans (SEATRIAL_MAX_SPANS)"
 _SAMPLED_OUT = (
     "the program's OpenTelemetry set-up does not record this trace."
     " Unset OTEL_SDK_DISABLED, and sample every trace, while you evaluate"
@@ -67,13 +68,20 @@ class Recording:
         """Why the spans may not be all that the agent did."""
         self._spans: list[Span] = []
         self._strays: list[Span] = []
+        self._remote: list[RawSpan] = []
         _open[self.key] = self
 
     def add(self, span: Span) -> None:
         if len(self._spans) < MAX_SPANS:
             self._spans.append(span)
         else:
-            self.gap = f"the trial made more than {MAX_SPANS:,} spans (SEATRIAL_MAX_SPANS)"
+            self.gap = _TOO_MANY
+
+    def add_remote(self, spans: Sequence[RawSpan]) -> None:
+        """Those of an agent in another process."""
+        self._remote += spans[: MAX_SPANS - len(self._remote)]
+        if len(self._remote) == MAX_SPANS:
+            self.gap = _TOO_MANY
 
     def close(self, unfinished: str | None = None) -> list[RawSpan]:
         """Every span, under this trial's root. Those still running get the error `unfinished`."""
@@ -83,16 +91,18 @@ class Recording:
         if any(read_span(raw_span(stray)).kind in ("model", "tool") for stray in self._strays):
             self.gap = _STRAY
         trace_id, root_id = self.ids
-        raw_spans = [raw_span(span) for span in spans]
+        raw_spans = [raw_span(span) if span.end_time else raw_span(span)._replace(error=unfinished) for span in spans]
+        raw_spans += self._remote
         known = {raw.span_id for raw in raw_spans}
         return [
-            raw._replace(
-                trace_id=trace_id,
-                parent_id=raw.parent_id if raw.parent_id in known else root_id,
-                error=raw.error if span.end_time else unfinished,
-            )
-            for span, raw in zip(spans, raw_spans, strict=True)
+            raw._replace(trace_id=trace_id, parent_id=raw.parent_id if raw.patch or raw.parent_id in known else root_id)
+            for raw in raw_spans
         ]
+
+
+def current_recording() -> Recording:
+    """Of the trial whose agent is calling."""
+    return cast("Recording", context.get_value(_KEY))
 
 
 def _claim(span: Span, parent: context.Context | None) -> bool:

@@ -1,5 +1,6 @@
 """Seatrial's place in the process's OpenTelemetry set-up."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -11,8 +12,8 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcesso
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from seatrial.model.spans import Event, RawSpan
-from seatrial.sdk.attributes import cut
-from seatrial.values import jsonable
+from seatrial.sdk.attributes import MAX_CHARACTERS
+from seatrial.values import clean, cut, jsonable
 
 # OpenInference spells a conversation out attribute by attribute; the default of 128 would drop its token counts.
 _MAX_ATTRIBUTES = 100_000
@@ -42,12 +43,21 @@ _joined: list[Any] = []
 _lock = threading.Lock()
 
 
-def join_provider() -> Any:
+class _Provider(TracerProvider):
+    """Seatrial's, where the program has none."""
+
+
+def has_own_provider() -> bool:
+    return not isinstance(otel.get_tracer_provider(), otel.ProxyTracerProvider | _Provider)
+
+
+def join_provider(*, sample_all: bool = True) -> Any:
     """Listens to the program's own provider, or sets one where there is none. Returns the one in force."""
     with _lock:
         if isinstance(otel.get_tracer_provider(), otel.ProxyTracerProvider):
             limits = SpanLimits(max_span_attributes=_MAX_ATTRIBUTES)
-            otel.set_tracer_provider(TracerProvider(ALWAYS_ON, span_limits=limits))
+            sampler = None if os.environ.get("OTEL_TRACES_SAMPLER") and not sample_all else ALWAYS_ON
+            otel.set_tracer_provider(_Provider(sampler, span_limits=limits))
         provider = otel.get_tracer_provider()
         if provider not in _joined and hasattr(provider, "add_span_processor"):
             provider.add_span_processor(listener)
@@ -55,8 +65,26 @@ def join_provider() -> Any:
         return provider
 
 
+def _value(value: Any) -> Any:
+    return cut(clean(value), MAX_CHARACTERS) if type(value) is str else jsonable(value)
+
+
 def _values(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
-    return {key: cut(jsonable(value)) for key, value in dict(attributes or {}).items()}
+    return {key: _value(value) for key, value in dict(attributes or {}).items()}
+
+
+def _rest(span: ReadableSpan) -> dict[str, Any] | None:
+    rest = {
+        "kind": span.kind.value and span.kind.value + 1,  # OTLP counts from "unspecified".
+        "ok": span.status.status_code is otel.StatusCode.OK,
+        "remote_parent": span.parent and span.parent.is_remote,
+        "links": [[*_ids(link.context), _values(link.attributes)] for link in span.links],
+    }
+    return {key: value for key, value in rest.items() if value} or None
+
+
+def _ids(context: otel.SpanContext) -> tuple[str, str]:
+    return f"{context.trace_id:032x}", f"{context.span_id:016x}"
 
 
 def raw_span(span: ReadableSpan) -> RawSpan:
@@ -64,14 +92,18 @@ def raw_span(span: ReadableSpan) -> RawSpan:
     start = span.start_time or time.time_ns()
     failed = span.status.status_code is otel.StatusCode.ERROR
     return RawSpan(
-        f"{span.context.trace_id:032x}",
-        f"{span.context.span_id:016x}",
+        *_ids(span.context),
         f"{span.parent.span_id:016x}" if span.parent else None,
-        jsonable(str(span.name)),
+        clean(str(span.name)),
         start,
         span.end_time or time.time_ns(),
         _values(span.attributes),
-        cut(jsonable(span.status.description or "")) if failed else None,
+        _value(span.status.description or "") if failed else None,
         tuple(Event(event.name, event.timestamp, _values(event.attributes)) for event in span.events),
         span.instrumentation_scope.name if span.instrumentation_scope else "",
+        rest=_rest(span),
     )
+
+
+def resource_of(span: ReadableSpan) -> dict[str, Any]:
+    return _values(span.resource.attributes)

@@ -4,15 +4,17 @@ import contextlib
 import functools
 import os
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ParamSpec, Self, TypeVar
 
 from opentelemetry import context
 from opentelemetry import trace as otel
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from seatrial.errors import describe
-from seatrial.model.spans import Kind
+from seatrial.model.spans import Kind, Rating
 from seatrial.sdk.attributes import attribute
+from seatrial.tracing import identity, ratings
 from seatrial.tracing.dialects import genai, native
 from seatrial.tracing.messages import read_messages
 from seatrial.tracing.recorded import SCOPE, new_id
@@ -31,11 +33,27 @@ _OPERATIONS = {"model": "chat", "tool": "execute_tool", "agent": "invoke_agent",
 @functools.cache
 def _tracer() -> otel.Tracer:
     """Found at the first span and not at import, so that the program can set its own provider first."""
-    if os.environ.get("SEATRIAL_STORE"):
+    if os.environ.get("SEATRIAL_STORE") or os.environ.get("SEATRIAL_ENDPOINT"):
         from seatrial.sdk.sending import configure_from_environment
 
         configure_from_environment()
     return otel.get_tracer(SCOPE)
+
+
+@functools.cache
+def _inherited() -> otel.Span:
+    """The span that started this process, as the TRACEPARENT variable names it."""
+    return otel.get_current_span(
+        TraceContextTextMapPropagator().extract({"traceparent": os.environ.get("TRACEPARENT", "")})
+    )
+
+
+def outer_context() -> context.Context:
+    """The context in which a new span starts."""
+    current = context.get_current()
+    if _inherited() is otel.INVALID_SPAN or otel.get_current_span(current) is not otel.INVALID_SPAN:
+        return current
+    return otel.set_span_in_context(_inherited(), current)
 
 
 class span:  # noqa: N801 (it is used like a function, as `contextlib.suppress` is)
@@ -93,7 +111,7 @@ class span:  # noqa: N801 (it is used like a function, as `contextlib.suppress` 
         if self._kind == "tool":
             attributes[genai.TOOL_NAME] = self._name
         with contextlib.suppress(Exception):
-            self._span = _tracer().start_span(self._name, parent, attributes=attributes)
+            self._span = _tracer().start_span(self._name, parent or outer_context(), attributes=attributes)
             if self._span.is_recording() and self._input is not None:
                 self._set_value(0, self._input, "user")
             if self._model:
@@ -150,7 +168,22 @@ def feedback(trace_id: str | None = None, *, score: float | None = None, comment
     """Records what a user thought of a trace, by default the current one. The score is from 0 (bad) to 1 (good)."""
     with contextlib.suppress(TypeError, ValueError):
         parent = None if trace_id is None else under(trace_id, new_id(64))
-        note(span("feedback"), {"score": score, "comment": comment}, parent, **{native.FEEDBACK: name})
+        rating = Rating(str(name), None if score is None else float(score), None, attribute(comment))
+        _tracer().start_span(ratings.SPAN_NAME, parent, attributes=ratings.rating_attributes(rating)).end()
+
+
+def identify(
+    *, user: str | None = None, session: str | None = None, release: str | None = None, tags: Sequence[str] = ()
+) -> None:
+    """Says whose the current trace is. Call it anywhere inside one."""
+    with contextlib.suppress(Exception):
+        current = otel.get_current_span()
+        earlier = getattr(current, "attributes", {}).get(identity.TAGS, ())
+        for key, value in ((identity.USER, user), (identity.SESSION, session), (identity.RELEASE, release)):
+            if value is not None:
+                current.set_attribute(key, attribute(str(value)))
+        if tags:
+            current.set_attribute(identity.TAGS, [*earlier, *map(attribute, [tags] if isinstance(tags, str) else tags)])
 
 
 def trace_id() -> str | None:

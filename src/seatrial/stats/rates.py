@@ -55,6 +55,26 @@ def rate(cases: Clusters) -> Rate:
     return Rate(value, se, *wilson(value, max(count, min(trials, effective))))
 
 
+def proportion(hits: int, count: int) -> Rate:
+    """Of independent events."""
+    if not count:
+        return Rate()
+    share = hits / count
+    return Rate(share, math.sqrt(share * (1 - share) / count), *wilson(share, count))
+
+
+def rise_p_value(before: tuple[int, int], after: tuple[int, int]) -> float:
+    """Fisher's exact test, one-sided: the chance of so many hits after, at an unchanged rate. Each is (hits, count)."""
+
+    def ways(count: int, chosen: int) -> float:
+        return math.lgamma(count + 1) - math.lgamma(chosen + 1) - math.lgamma(count - chosen + 1)
+
+    hits, count = before[0] + after[0], before[1] + after[1]
+    later = range(after[0], min(hits, after[1]) + 1)
+    logs = (ways(after[1], taken) + ways(before[1], hits - taken) - ways(count, hits) for taken in later)
+    return min(1.0, math.fsum(map(math.exp, logs)))
+
+
 def mean_difference(differences: Sequence[float]) -> Rate:
     """The mean of paired differences, with a t interval."""
     if len(differences) < 2:

@@ -1,23 +1,23 @@
 """The stored form of results, runs and spans."""
 
 import dataclasses
+import hashlib
 import json
-import sys
-from collections.abc import Iterable
-from typing import Any
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
+import pydantic_core
+
+from seatrial.compression import zstd
 from seatrial.model.runs import Gate, RunRecord
 from seatrial.model.spans import NO_USAGE, Event, RawSpan, Usage
 from seatrial.model.trials import Result, Verdict
 from seatrial.values import clean, dumps, jsonable
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-# Setting the compressor up takes longer than it is worth below this many bytes.
+# Compressing takes longer than it is worth below this many bytes.
 _COMPRESS_FROM = 512
+_per_thread = threading.local()
 
 
 def _usage_row(usage: Usage) -> list[Any] | None:
@@ -79,12 +79,41 @@ def read_run(body: str) -> RunRecord:
     return RunRecord(**{**fields, "gate": fields["gate"] and Gate(**fields["gate"])})
 
 
-def chunk(spans: Iterable[RawSpan]) -> bytes:
+class Chunk(NamedTuple):
+    digest: int
+    spans: int
+    size: int
+    data: bytes
+
+
+def short_hash(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
+
+
+def to_json(value: Any) -> bytes:
+    """Several times faster than the standard library on long text."""
+    try:
+        return pydantic_core.to_json(value, inf_nan_mode="strings")
+    except ValueError:  # A lone surrogate, or nesting past its limit.
+        return pydantic_core.to_json(jsonable(value))
+
+
+def chunk(spans: Sequence[RawSpan]) -> Chunk:
     """Spans of one trace, compressed together: each model call repeats the conversation so far."""
-    data = dumps([span[1:] for span in spans]).encode("utf-8", "backslashreplace")
-    return zstd.compress(data, 1) if len(data) >= _COMPRESS_FROM else data
+    text = to_json([span[1:] for span in spans])
+    data = text if len(text) < _COMPRESS_FROM else _compressor().compress(text, zstd.ZstdCompressor.FLUSH_FRAME)
+    return Chunk(short_hash(data), len(spans), len(text), data)
+
+
+def _compressor() -> zstd.ZstdCompressor:
+    if not hasattr(_per_thread, "compressor"):
+        _per_thread.compressor = zstd.ZstdCompressor(1)
+    return cast("zstd.ZstdCompressor", _per_thread.compressor)
 
 
 def read_chunk(trace_id: str, data: bytes) -> list[RawSpan]:
-    spans = [RawSpan(trace_id, *row) for row in json.loads(data if data[:1] == b"[" else zstd.decompress(data))]
-    return [span._replace(events=tuple(Event(*event) for event in span.events)) for span in spans]
+    spans = []
+    for row in pydantic_core.from_json(data if data[:1] == b"[" else zstd.decompress(data), cache_strings="keys"):
+        row[7] = tuple(map(Event._make, row[7])) if row[7] else ()
+        spans.append(RawSpan(trace_id, *row))
+    return spans

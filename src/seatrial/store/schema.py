@@ -19,15 +19,36 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             trial INTEGER NOT NULL, trace_id TEXT NOT NULL, body TEXT NOT NULL)""",
         "CREATE INDEX results_by_run ON results (run, case_id, trial)",
         "CREATE INDEX results_by_trace ON results (trace_id)",
-        "CREATE TABLE chunks (key INTEGER PRIMARY KEY, trace_id TEXT NOT NULL, spans BLOB NOT NULL)",
-        "CREATE INDEX chunks_by_trace ON chunks (trace_id)",
+        # Append-only: spans of one trace that arrived together. The same ones sent again have the same digest.
+        """CREATE TABLE chunks (
+            key INTEGER PRIMARY KEY, trace_id TEXT NOT NULL, digest INTEGER NOT NULL, count INTEGER NOT NULL,
+            size INTEGER NOT NULL, spans BLOB NOT NULL)""",
+        "CREATE UNIQUE INDEX chunks_by_trace ON chunks (trace_id, digest, count, size)",
+        "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
         """CREATE TABLE labels (
             key INTEGER PRIMARY KEY, name TEXT NOT NULL, trace_id TEXT NOT NULL, value TEXT NOT NULL,
             author TEXT NOT NULL, time REAL NOT NULL)""",
         "CREATE INDEX labels_by_name ON labels (name)",
         """CREATE TABLE calibrations (
             key INTEGER PRIMARY KEY, suite TEXT NOT NULL, check_name TEXT NOT NULL, body TEXT NOT NULL)""",
-        "CREATE TABLE replies (key TEXT PRIMARY KEY, text TEXT NOT NULL)",
+        "CREATE TABLE records (kind TEXT, key TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, key))",
+        # The rest is the index, which can be made again from the chunks. A trace's key is that of its first chunk.
+        """CREATE TABLE traces (
+            key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, start INTEGER NOT NULL, seconds REAL NOT NULL,
+            cost REAL, spans INTEGER NOT NULL, listing TEXT NOT NULL, facets TEXT NOT NULL, measures TEXT NOT NULL)""",
+        "CREATE INDEX traces_by_start ON traces (start, key, seconds, cost)",
+        """CREATE TABLE facets (
+            facet TEXT, start INTEGER, trace INTEGER, PRIMARY KEY (facet, start, trace)) WITHOUT ROWID""",
+        "CREATE TABLE rollups (hour INTEGER NOT NULL, cohort TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (hour, cohort))",
+        # Ordered by time first, so that new rows land together however large the table is.
+        """CREATE TABLE calls (
+            period INTEGER, id INTEGER, trace INTEGER, scope INTEGER, start INTEGER, length INTEGER, rank INTEGER,
+            PRIMARY KEY (period, id, trace, start)) WITHOUT ROWID""",
+        """CREATE TABLE copies (
+            trace_id TEXT, span_id TEXT, counted_in TEXT NOT NULL, PRIMARY KEY (trace_id, span_id)) WITHOUT ROWID""",
+        "CREATE VIRTUAL TABLE search USING fts5 (text, content='', columnsize=0, tokenize='ascii')",
+        # A search row is numbered like its trace, unless it holds the text of spans that came later.
+        "CREATE TABLE later_text (row INTEGER PRIMARY KEY, trace INTEGER NOT NULL)",
     ),
 )
 

@@ -2,22 +2,27 @@
 
 import json
 import os
-import sqlite3
-import threading
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from seatrial.errors import SeatrialError
 from seatrial.model.runs import RunRecord
-from seatrial.model.spans import RawSpan
-from seatrial.model.trials import Result
+from seatrial.model.spans import RawSpan, Refused
+from seatrial.model.trials import Label, Result
 from seatrial.store import rows
+from seatrial.store.chunks import Chunks, read_prices
+from seatrial.store.database import Database, StoreError
+from seatrial.store.index import Index
+from seatrial.store.queries import Queries
+from seatrial.store.records import Records
 from seatrial.store.schema import connect
-from seatrial.values import clean
+from seatrial.values import jsonable
+
+if TYPE_CHECKING:
+    from seatrial.model.settings import Price
 
 DEFAULT_PATH = Path(".seatrial/store.db")
 
@@ -28,13 +33,17 @@ _LATEST = f"SELECT max(key) FROM results WHERE run = {_RUN_KEY}"
 
 # Lets one statement store a trial. Each call into SQLite hands the interpreter to another thread, at some cost.
 _TRIAL_VIEW = """
-CREATE TEMP VIEW new_trial (run, position, case_id, trial, trace_id, body, spans) AS VALUES (0, 0, 0, 0, 0, 0, 0);
+CREATE TEMP VIEW new_trial (run, position, case_id, trial, trace_id, body, digest, count, size, spans)
+AS VALUES (0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 CREATE TEMP TRIGGER add_trial INSTEAD OF INSERT ON new_trial BEGIN
     INSERT INTO results (run, position, case_id, trial, trace_id, body)
     VALUES ((SELECT key FROM runs WHERE id = new.run), new.position, new.case_id, new.trial, new.trace_id, new.body);
-    INSERT INTO chunks (trace_id, spans) SELECT new.trace_id, new.spans WHERE new.spans IS NOT NULL;
+    INSERT OR IGNORE INTO chunks (trace_id, digest, count, size, spans)
+    VALUES (new.trace_id, coalesce(new.digest, last_insert_rowid()), new.count, new.size, new.spans);
 END
 """
+# An empty chunk tells the index that a trace has new verdicts.
+_NO_SPANS = (None, 0, 0, b"[]")
 
 
 def store_path(given: str | os.PathLike[str] | None = None) -> Path:
@@ -49,44 +58,55 @@ class Store:
 
     def __init__(self, location: str | os.PathLike[str] | None = None, *, create: bool = True) -> None:
         self.path = store_path(location)
-        self._lock = threading.Lock()
         self._has_trial_view = False
         if not create and not self.path.exists():
             raise SeatrialError(
-                f"there is no store at {self.path}. Start with `seatrial run`, or name one with --store."
+                f"there is no store at {self.path}."
+                " Start with `seatrial run` or `seatrial serve`, or name one with --store."
             )
-        with self._plain_errors():
-            if not self.path.parent.exists():
+        if not self.path.parent.exists():
+            try:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 if self.path.parent.name == DEFAULT_PATH.parent.name:
                     (self.path.parent / ".gitignore").write_text("*\n")
-            self._db = connect(self.path)
+            except OSError as error:
+                raise StoreError(f"{self.path}: the store cannot be made: {error}. Choose another.") from error
+        self._db = Database(self.path)
+        self._read = self._db.run
+        self.records = Records(self._db)
+        self.chunks = Chunks(self._db)
+        self.index = Index(self._db, self.chunks)
+        self.traces = Queries(self._db)
+        """Answers as of the index, which `index.catch_up` brings up to date."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._db.close()
+        self.close()
 
-    @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            raise SeatrialError(
-                f"{self.path}: the store cannot be used: {error}. Check the disk, or choose another file with --store."
-            ) from error
+    def close(self) -> None:
+        self._db.close()
 
     def _write(self, *statements: tuple[str, Sequence[Any]]) -> None:
-        with self._lock, self._plain_errors(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+        with self._db.transaction(write=True):
             for sql, values in statements:
-                self._db.execute(sql, values)
+                self._db.run(sql, *values)
 
-    def _read(self, sql: str, *values: Any) -> list[Any]:
-        with self._lock, self._plain_errors():
-            return self._db.execute(sql, values).fetchall()
+    def receive(self, patience: float) -> None:
+        """Sets this connection up for a server. Its commits outlast a power cut, and it waits so long for a lock."""
+        for pragma in ("synchronous = FULL", "cache_size = -16000", f"busy_timeout = {round(patience * 1000)}"):
+            self._db.run(f"PRAGMA {pragma}")
+
+    def prices(self) -> "dict[str, Price]":
+        """The user's own, for production traces."""
+        return read_prices(self._db.setting("prices", {}))
+
+    def set_prices(self, prices: "Mapping[str, Price]") -> None:
+        """Every stored trace is then priced again."""
+        with self._db.transaction(write=True):
+            self._db.set("prices", jsonable(prices))
+            self.index.reset()
 
     def save_run(self, record: RunRecord) -> None:
         sql = "INSERT INTO runs (id, record) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET record = excluded.record"
@@ -107,12 +127,13 @@ class Store:
     def add_result(self, run: str, position: int, result: Result, spans: Sequence[RawSpan] = ()) -> None:
         """`position` is the case's place in its suite, by which results are listed."""
         values = (run, position, result.case, result.trial, result.trace_id, rows.result_body(result))
-        chunk = rows.chunk(spans) if spans else None
-        with self._lock, self._plain_errors():
-            if not self._has_trial_view:
-                self._db.executescript(_TRIAL_VIEW)
+        chunk = rows.chunk(spans) if spans else _NO_SPANS
+        if not self._has_trial_view:
+            with self._db.lock, self._db.plain_errors():
+                if not self._has_trial_view:
+                    self._db.connection.executescript(_TRIAL_VIEW)
                 self._has_trial_view = True
-            self._db.execute("INSERT INTO new_trial VALUES (?, ?, ?, ?, ?, ?, ?)", (*values, chunk))
+        self._db.run("INSERT INTO new_trial VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *values, *chunk)
 
     def discard(self, run: str, cases: Iterable[str]) -> None:
         """Forgets the results of cases that were edited or removed before their run was resumed."""
@@ -122,44 +143,26 @@ class Store:
         """In the suite's order, a few at a time, through a connection of their own that holds up no writer."""
         latest = f"{_LATEST} {'' if case is None else 'AND case_id = ?'} GROUP BY case_id, trial"
         order = f"SELECT key FROM results WHERE key IN ({latest}) ORDER BY {_FIRST_POSITION}, case_id, trial"
-        with self._plain_errors(), closing(connect(self.path)) as db:
+        with self._db.plain_errors(), closing(connect(self.path)) as db:
             for key in db.execute(order, (run,) if case is None else (run, case)):
                 row = db.execute("SELECT case_id, trial, trace_id, body FROM results WHERE key = ?", key).fetchone()
                 yield rows.read_result(*row)
 
-    def result_of(self, trace_id: str) -> tuple[RunRecord, Result] | None:
-        """The latest trial that this trace belongs to, with its run."""
-        found = self._read(
-            "SELECT record, case_id, trial, trace_id, body FROM results JOIN runs ON runs.key = results.run"
-            " WHERE trace_id = ? ORDER BY results.key DESC LIMIT 1",
-            trace_id,
-        )
-        return (rows.read_run(found[0][0]), rows.read_result(*found[0][1:])) if found else None
-
-    def add_spans(self, spans: Iterable[RawSpan]) -> None:
-        by_trace = defaultdict(list)
-        for span in spans:
-            by_trace[span.trace_id].append(span)
-        sql = "INSERT INTO chunks (trace_id, spans) VALUES (?, ?)"
-        self._write(*((sql, (trace_id, rows.chunk(group))) for trace_id, group in by_trace.items()))
+    def add_spans(self, spans: Iterable[RawSpan]) -> Refused:
+        return self.chunks.add(spans)
 
     def spans(self, trace_id: str) -> list[RawSpan]:
         """As they arrived, oldest first."""
-        chunks = self._read("SELECT spans FROM chunks WHERE trace_id = ? ORDER BY key", trace_id)
-        return [span for (data,) in chunks for span in rows.read_chunk(trace_id, data)]
+        return self.chunks.spans(trace_id)
 
-    def find_trace(self, prefix: str) -> str | None:
-        """The id of the trace that begins so."""
-        start = prefix.casefold()
-        sql = "SELECT DISTINCT trace_id FROM chunks WHERE trace_id >= ? AND trace_id < ? LIMIT 2"
-        found = self._read(sql, start, start + "~")
-        if len(found) > 1:
-            raise SeatrialError(f"{prefix!r} begins several traces' ids. Give more of it.")
-        return found[0][0] if found else None
-
-    def add_label(self, trace_id: str, name: str, value: Any, author: str) -> None:
+    def add_label(self, trace_id: str, name: str, value: Any, author: str, when: float | None = None) -> None:
         sql = "INSERT INTO labels (name, trace_id, value, author, time) VALUES (?, ?, ?, ?, ?)"
-        self._write((sql, (name, trace_id, json.dumps(value), author, time.time())))
+        self._write((sql, (name, trace_id, json.dumps(value), author, when or time.time())))
+
+    def all_labels(self) -> list[Label]:
+        """Oldest first."""
+        found = self._read("SELECT trace_id, name, value, author, time FROM labels ORDER BY key")
+        return [Label(trace_id, name, json.loads(value), *rest) for trace_id, name, value, *rest in found]
 
     def labels(self, name: str) -> dict[str, Any]:
         """The latest by trace, so that a label serves every run which scores that trace."""
@@ -180,7 +183,7 @@ class Store:
 
     def reply(self, key: str) -> str | None:
         """A judge's cached reply."""
-        return next((text for (text,) in self._read("SELECT text FROM replies WHERE key = ?", key)), None)
+        return cast("str | None", self.records.get("reply", key))
 
     def add_reply(self, key: str, text: str) -> None:
-        self._write(("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, clean(text))))
+        self.records.put("reply", key, text)

@@ -1,7 +1,7 @@
 """The ways in which a suite can name its agent."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -39,6 +39,10 @@ class HttpAgent:
     """`${input}` stands for the case's input."""
     output: Text | None = None
     """The path of the answer in the reply, such as `choices.0.message.content`."""
+    otlp_port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """The port on loopback to which the agent exports its spans. The run listens there."""
+    otlp_wait: Annotated[float, Field(ge=0, le=600)] = 6
+    """The most seconds to wait for them after each answer."""
 
 
 AgentSettings = FunctionAgent | CommandAgent | HttpAgent

@@ -8,7 +8,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from seatrial.errors import InvalidValueError
+from seatrial.errors import InvalidValueError, suggest
+from seatrial.ingest.batch_results import BatchResult, is_batch_result, read_batch_result
 from seatrial.model.cases import ALIASES, CASE_FIELDS
 from seatrial.model.spans import Message, RawSpan
 from seatrial.model.trials import Trial
@@ -48,6 +49,7 @@ class Transcript(NamedTuple):
     trial: Trial
     """Without its trace, which `spans` makes."""
     place: Place
+    batched: BatchResult | None = None
 
     def spans(self) -> list[RawSpan]:
         trial, now = self.trial, time.time_ns()
@@ -55,6 +57,9 @@ class Transcript(NamedTuple):
         root = root_span(
             (new_id(128), new_id(64)), trial.case.id, start, now, jsonable(trial.input), trial.output, trial.error
         )
+        if self.batched:
+            asked = read_messages(jsonable(trial.input))
+            return [root, self.batched.span((root.trace_id, new_id(64)), root.span_id, now, asked)]
         return [root, *conversation_spans(root, trial.messages)]
 
 
@@ -66,7 +71,9 @@ def read_transcripts(paths: Sequence[Path], notify: Notify, inputs: Mapping[str,
         for written, place in read_records(path, columns):
             if not isinstance(written, Mapping):
                 raise place.error(f"a transcript is an object, but this is {quote(written)}.")
+            batched = read_batch_result(dict(written)) if is_batch_result(written) else None
             with place.reporting():
+                written = _as_transcript(batched, inputs) if batched else written
                 fields = _sorted_out(written, columns, place)
                 recorded = build(_Recorded, {key: fields.pop(key) for key in _OWN if key in fields})
                 messages = _conversation(recorded)
@@ -87,11 +94,22 @@ def read_transcripts(paths: Sequence[Path], notify: Notify, inputs: Mapping[str,
                 output=next(filter(None, answers), "") if recorded.output is None else jsonable(recorded.output),
                 error=recorded.error or None,
                 latency=recorded.latency,
-                untraced=None if _has_reply(messages) else NO_MESSAGES,
+                untraced=None if batched or _has_reply(messages) else NO_MESSAGES,
                 messages=messages,
                 labels=jsonable(recorded.labels),
             )
-            yield Transcript(trial, place)
+            yield Transcript(trial, place, batched)
+
+
+def _as_transcript(result: BatchResult, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Results hold no requests. Without a suite's cases, a line's id stands for its input."""
+    if inputs and result.custom_id not in inputs:
+        raise InvalidValueError(f"no case has the id {result.custom_id!r}. {suggest(result.custom_id, inputs)}")
+    said = "\n".join(
+        message["content"] for message in result.messages if message["role"] == "assistant" and message["content"]
+    )
+    asked = inputs.get(result.custom_id, result.custom_id)
+    return {"case": result.custom_id, "input": asked, "output": None if result.error else said, "error": result.error}
 
 
 def _sorted_out(written: Mapping[str, Any], columns: Columns, place: Place) -> dict[str, Any]:

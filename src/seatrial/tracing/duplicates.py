@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from seatrial.model.spans import NO_USAGE, Span
+from seatrial.tracing.dialects import logfire
 from seatrial.values import same
 
 Pair = tuple[Span, Span]
@@ -15,10 +16,23 @@ _FILLED = ("input", "output", "model", "provider", "call_id", "stop_reason", "er
 
 def count_once(spans: Sequence[Span]) -> list[Span]:
     """The spans, given in order of their start, with each duplicate folded into the span that it repeats."""
-    for rule in (_same_response, _wrapped_calls, _same_tool_calls):
+    for rule in (_stream_halves, _same_response, _wrapped_calls, _same_tool_calls):
         if pairs := list(rule(spans)):
             spans = _fold(spans, pairs)
     return list(spans)
+
+
+def _stream_halves(spans: Sequence[Span]) -> Iterator[Pair]:
+    """Logfire records a streamed call's request, and later, beside it, what the stream said."""
+    waiting: dict[str | None, list[Span]] = defaultdict(list)
+    for span in spans:
+        if span.kind == "model" and span.scope.startswith("logfire"):
+            if logfire.ends_a_stream(span.attributes):
+                if requests := waiting[span.parent_id]:
+                    asked_alike = (at for at in range(len(requests))[:-100:-1] if requests[at].input == span.input)
+                    yield requests.pop(next(asked_alike, -1)), span
+            elif span.usage is NO_USAGE and span.output is None and span.error is None:
+                waiting[span.parent_id].append(span)
 
 
 def _same_response(spans: Sequence[Span]) -> Iterator[Pair]:
@@ -94,4 +108,13 @@ def _merge(kept: Span, duplicate: Span) -> Span:
     # Some frameworks record a tool's one argument without its name.
     if kept.kind == "tool" and not isinstance(kept.input, dict) and isinstance(duplicate.input, dict):
         filled["input"] = duplicate.input
-    return replace(kept, **filled, attributes={**duplicate.attributes, **kept.attributes})
+    if duplicate.usage is not NO_USAGE and duplicate.model and kept.usage is NO_USAGE:
+        filled["model"] = duplicate.model  # The one that answered, and not the one that was asked for.
+    return replace(
+        kept,
+        **filled,
+        end=max(kept.end, duplicate.end),
+        hour_cache_tokens=kept.hour_cache_tokens or duplicate.hour_cache_tokens,
+        batched=kept.batched or duplicate.batched,
+        attributes={**duplicate.attributes, **kept.attributes},
+    )

@@ -1,4 +1,4 @@
-"""Chat messages in OpenAI's, Anthropic's or OpenTelemetry's form, read into one form."""
+"""Chat messages, in any provider's or framework's form, read into one form."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,21 @@ from seatrial.model.spans import Message, ToolCall
 from seatrial.values import as_text, parsed
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
-_CALL_PARTS = {"tool_use", "tool_call", "function_call", "server_tool_use", "mcp_tool_use"}
-_RESULT_PARTS = {"tool_result", "tool_call_response", "function_call_output", "mcp_tool_result"}
+_PLAIN_ROLES = ("user", "assistant", "system")
+_CALL_PARTS = {"tool_use", "tool_call", "tool-call", "function_call", "server_tool_use", "mcp_tool_use"}
+_RESULT_PARTS = {"tool_result", "tool-result", "tool_call_response", "function_call_output", "mcp_tool_result"}
 _THINKING_PARTS = {"thinking", "reasoning"}
+# Bedrock and Gemini name a part by its only key.
+_KEYED_PARTS = {
+    "toolUse": "tool_use",
+    "functionCall": "tool_use",
+    "function_call": "tool_use",
+    "toolResult": "tool_result",
+    "functionResponse": "tool_result",
+    "function_response": "tool_result",
+}
+_MESSAGE_KEYS = {"parts", "content", "refusal", "tool_calls"}
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
 
 
 def read_messages(value: Any, role: str = "user") -> list[Message]:
@@ -17,7 +29,16 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
     value = parsed(value)
     if value is None:
         return []
-    return [message for item in (value if isinstance(value, list) else [value]) for message in _read(item, role)]
+    messages = []
+    for item in value if isinstance(value, list) else [value]:
+        match item:  # Most of a receiver's time would go on these, which every call repeats.
+            case {"role": said, "parts": [{"type": "text", "content": str(text)}]} if said in _PLAIN_ROLES:
+                messages.append({"role": said, "content": text})
+            case {"role": "tool", "parts": [{"type": "text", "content": str(text)}]} if len(item) == 2:
+                messages.append({"role": "tool", "content": text, "tool_call_id": None})
+            case _:
+                messages += _read(item, role)
+    return messages
 
 
 def is_chat(value: Any) -> bool:
@@ -39,13 +60,39 @@ def _first(mapping: dict[str, Any], *keys: str) -> Any:
     return next((mapping[key] for key in keys if mapping.get(key) is not None), None)
 
 
+def _from_langchain(item: dict[str, Any]) -> dict[str, Any]:
+    """It gives the role as a `type`, or as a class's name, and may keep the rest under `kwargs` or `data`."""
+    inner = _first(item, "kwargs", "data")
+    fields = inner if isinstance(inner, dict) else item
+    name = (
+        item["id"][-1]
+        if item["type"] == "constructor" and isinstance(item.get("id"), list) and item["id"]
+        else item["type"]
+    )
+    role = str(name).casefold().removesuffix("chunk").removesuffix("message")
+    return {**fields, "role": role} if role in _LANGCHAIN_TYPES else item
+
+
+def _typed(part: Any) -> Any:
+    if isinstance(part, dict) and "type" not in part:
+        for key, kind in _KEYED_PARTS.items():
+            if isinstance(part.get(key), dict):
+                return {**part[key], "type": kind}
+        if part.get("thought") is True:
+            return {**part, "type": "thinking"}
+    return part
+
+
 def _read(item: Any, default_role: str) -> list[Message]:
-    if not isinstance(item, dict) or ("role" not in item and "type" in item):
+    item = _typed(item) if isinstance(item, dict) and "role" not in item else item
+    if isinstance(item, dict) and "role" not in item and "type" in item:
+        item = _from_langchain(item)
+    if not isinstance(item, dict) or ("role" not in item and ("type" in item or not _MESSAGE_KEYS & item.keys())):
         item = {"content": [item], "role": "assistant" if _type_of(item) in _CALL_PARTS else default_role}
     role = str(item.get("role") or default_role).casefold()
     role = _ROLES.get(role, role)
     content = _first(item, "parts", "content", "refusal")
-    parts = content if isinstance(content, list) else [] if content is None else [content]
+    parts = list(map(_typed, content)) if isinstance(content, list) else [] if content is None else [content]
     results = [_result(part) for part in parts if _type_of(part) in _RESULT_PARTS]
     if role == "tool" and not results:
         return [_result({**item, "id": None, "content": content})]
@@ -84,8 +131,8 @@ def _call(request: dict[str, Any]) -> dict[str, Any]:
     function = request["function"] if isinstance(request.get("function"), dict) else request
     arguments = parsed(_first(function, "arguments", "input", "args"))
     return {
-        "id": _id_of(request, "call_id", "id"),
-        "name": str(function.get("name", "")),
+        "id": _id_of(request, "call_id", "toolCallId", "toolUseId", "id"),
+        "name": str(_first(function, "name", "toolName") or ""),
         "arguments": {} if arguments == "" else arguments,
     }
 
@@ -97,13 +144,23 @@ def _id_of(part: dict[str, Any], *keys: str) -> str | None:
 
 def _result(part: dict[str, Any]) -> Message:
     content = _first(part, "content", "response", "result", "output")
-    blocks = isinstance(content, list) and content and all(_type_of(block) == "text" for block in content)
+    failed = part.get("is_error") or part.get("status") == "error"
+    if part.get("type") == "tool-result" and isinstance(content, dict) and "value" in content:  # Vercel
+        content, failed = content["value"], str(content.get("type")).startswith("error")
     return {
         "role": "tool",
-        "content": "" if content is None else _text_of(content) if blocks else as_text(content),
-        "tool_call_id": _id_of(part, "tool_call_id", "tool_use_id", "call_id", "id"),
-        **({"is_error": True} if part.get("is_error") else {}),
+        "content": "" if content is None else as_text(joined_text(content)),
+        "tool_call_id": _id_of(part, "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "call_id", "id"),
+        **({"is_error": True} if failed else {}),
     }
+
+
+def joined_text(content: Any) -> Any:
+    """A list of nothing but text blocks as its text; anything else unchanged."""
+    if not isinstance(content, list) or not content:
+        return content
+    blocks = (_type_of(block) == "text" or (isinstance(block, dict) and block.keys() == {"text"}) for block in content)
+    return _text_of(content) if all(blocks) else content
 
 
 def calls_in(conversation: Sequence[Message]) -> list[tuple[int, ToolCall]]:

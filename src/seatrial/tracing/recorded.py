@@ -1,11 +1,14 @@
 """Spans for work that was not traced as it happened: a trial as a whole, a transcript, an agent's own report."""
 
+import hashlib
 import os
 import random
+import re
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from seatrial.model.spans import Message, RawSpan, ToolCall
+from seatrial.model.spans import LAST_MOMENT, Message, RawSpan, ToolCall
 from seatrial.tracing.dialects import genai, native
 from seatrial.tracing.messages import calls_in
 from seatrial.values import as_text, dumps
@@ -20,6 +23,24 @@ if hasattr(os, "register_at_fork"):
 
 def new_id(bits: int) -> str:
     return f"{_ids.getrandbits(bits) or 1:0{bits // 4}x}"
+
+
+def id_from(foreign: object, bits: int) -> str:
+    """Another tool's id in OpenTelemetry's form: itself if it is hex of that length, or else its hash."""
+    text = str(foreign)
+    if re.fullmatch(f"[0-9a-f]{{{bits // 4}}}", bare := text.casefold().replace("-", "")):
+        return bare
+    return hashlib.blake2b(text.encode("utf-8", "replace"), digest_size=bits // 8).hexdigest()
+
+
+def nanoseconds(moment: object) -> int | None:
+    """Of an ISO 8601 time, which is UTC unless it says otherwise. None for anything else."""
+    try:
+        read = datetime.fromisoformat(str(moment))
+    except ValueError:
+        return None
+    since = read.replace(tzinfo=read.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
+    return since // timedelta(microseconds=1) * 1000 if 0 <= since.days < LAST_MOMENT // (86400 * 10**9) else None
 
 
 def root_span(

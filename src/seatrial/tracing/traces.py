@@ -1,52 +1,98 @@
 """Raw spans to a Trace."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 
 from seatrial.model.spans import NO_USAGE, Message, RawSpan, Span, ToolCall, Trace, total
-from seatrial.tracing.dialects import native, read_span
+from seatrial.tracing.dialects import logfire, native, read_span
 from seatrial.tracing.duplicates import count_once
+from seatrial.tracing.identity import read_identity
 from seatrial.tracing.messages import calls_in
-from seatrial.tracing.usage import Prices, priced
+from seatrial.tracing.prices import Prices, priced
+from seatrial.tracing.ratings import is_rating, read_ratings
+from seatrial.values import dumps
 
 MAX_SPANS = int(os.environ.get("SEATRIAL_MAX_SPANS", "100000"))
 
 
-def build_trace(trace_id: str, raw_spans: Iterable[RawSpan], prices: Prices) -> Trace:
-    """A span that came twice counts once, and its later version wins."""
-    latest = {raw.span_id: raw for raw in raw_spans}
-    spans = sorted(map(read_span, latest.values()), key=lambda span: (span.start, -span.end))
+def latest(raw_spans: Iterable[RawSpan]) -> list[RawSpan]:
+    """Each span once, in its later version, with its patches laid over it. A patch that lacks its span waits."""
+    spans: dict[str, RawSpan] = {}
+    patches: dict[str, list[RawSpan]] = {}
+    for raw in raw_spans:
+        if raw.patch:
+            patches.setdefault(raw.span_id, []).append(raw)
+        elif not logfire.is_placeholder(raw.attributes):
+            spans[raw.span_id] = raw
+    return [_patched(raw, patches[span_id]) if span_id in patches else raw for span_id, raw in spans.items()]
+
+
+def _patched(span: RawSpan, patches: Sequence[RawSpan]) -> RawSpan:
+    attributes = dict(span.attributes)
+    events = {dumps(event): event for raw in (span, *patches) for event in raw.events}
+    for patch in patches:
+        attributes |= patch.attributes
+        given = {name: value for name in ("parent_id", "name", "start", "end") if (value := getattr(patch, name))}
+        span = span._replace(**given, error=span.error if patch.error is None else patch.error)
+    return span._replace(attributes=attributes, events=tuple(sorted(events.values(), key=lambda event: event.time)))
+
+
+def build_trace(
+    trace_id: str, raw_spans: Iterable[RawSpan], prices: Prices, elsewhere: Mapping[str, str] | None = None
+) -> Trace:
+    """`elsewhere` gives, by span id, the other trace that counts a model call. With only ratings, it has no spans."""
+    arrived = latest(raw_spans)
+    steps = [raw for raw in arrived if not is_rating(raw)]
+    steps.sort(key=lambda raw: (raw.start, -raw.end))
+    spans = list(map(read_span, steps))
     if len(spans) > 1:
-        spans = _without_totals(count_once(spans))
-    spans = [_with_cost(span, prices) if span.kind == "model" else span for span in spans]
-    model_calls = [span for span in spans if span.kind == "model"]
+        spans = count_once(spans)
+    model_calls = _model_calls(spans, prices, elsewhere or {})
     tool_calls = [ToolCall(span.name, span.input, span.output, span.error) for span in spans if span.kind == "tool"]
     if model_calls and not tool_calls:
         tool_calls = _requested_calls(model_calls)
-    reported = spans[0].attributes.get(native.STEPS)
+    reported = spans[0].attributes.get(native.STEPS) if spans else None
     return Trace(
         id=trace_id,
         spans=tuple(spans),
         tool_calls=tuple(tool_calls),
-        steps=reported if isinstance(reported, int) else len(model_calls) + len(tool_calls),
+        steps=reported if type(reported) is int and 0 <= reported < 2**31 else len(model_calls) + len(tool_calls),
         usage=total(span.usage for span in model_calls),
+        ratings=read_ratings(arrived) if len(steps) < len(arrived) else (),
+        **read_identity(steps),
     )
 
 
-def _without_totals(spans: Sequence[Span]) -> list[Span]:
-    """A "model call" that still has model calls as children only repeats their usage."""
-    parents = {span.parent_id for span in spans if span.kind == "model" and span.parent_id != span.span_id}
-    return [
-        replace(span, kind="other", usage=NO_USAGE) if span.kind == "model" and span.span_id in parents else span
-        for span in spans
-    ]
+def _model_calls(spans: Sequence[Span], prices: Prices, elsewhere: Mapping[str, str]) -> list[Span]:
+    """Those that count, priced. The others become plain spans."""
+    calls = [span for span in spans if span.kind == "model"]
+    totals = _above_calls(spans, calls) if len(calls) > 1 else ()
+    for call in calls:
+        if call.span_id in totals or call.span_id in elsewhere:
+            call.kind, call.usage, call.counted_in = "other", NO_USAGE, elsewhere.get(call.span_id)
+        elif call.error is None or call.usage is not NO_USAGE:  # A request that was turned away is not billed.
+            call.usage = priced(
+                call.usage,
+                call.model,
+                call.provider,
+                call.start / 1e9,
+                prices,
+                hour_cache_tokens=call.hour_cache_tokens,
+                batched=call.batched,
+            )
+    return [call for call in calls if call.kind == "model"]
 
 
-def _with_cost(call: Span, prices: Prices) -> Span:
-    if call.error is not None and call.usage is NO_USAGE:
-        return call  # A request that was turned away is not billed.
-    return replace(call, usage=priced(call.usage, call.model, call.provider, call.start / 1e9, prices))
+def _above_calls(spans: Sequence[Span], calls: Sequence[Span]) -> set[str | None]:
+    """A "model call" over model calls only repeats their usage, unless a tool or an agent lies between them."""
+    parents = {span.span_id: span.parent_id for span in spans if span.kind in ("model", "other")}
+    above: set[str | None] = set()
+    for call in calls:
+        parent = call.parent_id
+        while parent in parents and parent not in above and parent != call.span_id:
+            above.add(parent)
+            parent = parents[parent]
+    return above
 
 
 def _requested_calls(model_calls: Sequence[Span]) -> list[ToolCall]:

@@ -1,19 +1,14 @@
-"""Token counts on one footing, and their price."""
+"""Token counts, in any provider's or library's words, on one footing."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seatrial.model.spans import NO_USAGE, Usage
 
-if TYPE_CHECKING:
-    from seatrial.model.settings import Price
 
-Prices = Mapping[str, "Price"]
-
-
-def _count(value: Any) -> int | None:
+def whole(value: Any) -> int | None:
+    """A count, or None for what is not one."""
+    if value is None:
+        return None
     try:
         number = int(float(value))
     except (TypeError, ValueError, OverflowError):
@@ -23,7 +18,7 @@ def _count(value: Any) -> int | None:
 
 def count_tokens(inputs: Any, outputs: Any, cache_read: Any, cache_write: Any, *, includes_cached: bool) -> Usage:
     """Several SDKs leave zeros out, so one cache count implies the other. With neither, both are unknown."""
-    uncached, output, read, written = _count(inputs), _count(outputs), _count(cache_read), _count(cache_write)
+    uncached, output, read, written = whole(inputs), whole(outputs), whole(cache_read), whole(cache_write)
     if uncached is None and output is None:
         return NO_USAGE
     if read is None and written is None:
@@ -35,44 +30,52 @@ def count_tokens(inputs: Any, outputs: Any, cache_read: Any, cache_write: Any, *
     return Usage(uncached, read or 0, written or 0, output)
 
 
-def priced(usage: Usage, model: str | None, provider: str | None, when: float, prices: Prices) -> Usage:
-    """One call's usage with its cost, or marked as unpriced. `when` is in seconds since the epoch."""
-    cost = None
-    if model and usage.input_tokens is not None and usage.output_tokens is not None:
-        own = _own_price(model, prices)
-        cost = _cost_at(own, usage) if own else _list_cost(usage, model, provider, when)
-    if cost is None:
-        return replace(usage, unpriced_calls=1, upper_bound=False)
-    return replace(usage, cost_usd=cost)
-
-
-def _own_price(model: str, prices: Prices) -> "Price | None":
-    """A price for `gpt-4o` also covers the dated `gpt-4o-2024-08-06`, but not `gpt-4o-mini`."""
-    undated = model
-    while undated not in prices and undated.rpartition("-")[2].isdigit() and len(undated.rpartition("-")[2]) > 1:
-        undated = undated.rpartition("-")[0]
-    return prices.get(undated)
-
-
-def _cost_at(price: "Price", usage: Usage) -> float:
-    rates = (price.input, price.cache_read, price.cache_write, price.output)
-    pairs = zip(usage.counts, rates, strict=True)
-    return sum((count or 0) * (price.input if rate is None else rate) for count, rate in pairs) / 1e6
-
-
-def _list_cost(usage: Usage, model: str, provider: str | None, when: float) -> float | None:
-    import genai_prices  # Its table takes half a second to load, which a run without model calls is spared.
-
-    uncached, read, written, output = (count or 0 for count in usage.counts)
-    tokens = genai_prices.Usage(
-        input_tokens=uncached + read + written, cache_read_tokens=read, cache_write_tokens=written, output_tokens=output
-    )
-    moment = datetime.fromtimestamp(when, UTC)
-    # Instrumentors name the SDK as the provider, so another maker's model may be behind it.
-    for provider_id in dict.fromkeys((provider, None)):
-        try:
-            price = genai_prices.calc_price(tokens, model, provider_id=provider_id, genai_request_timestamp=moment)
-        except (LookupError, ValueError):
-            continue
-        return float(price.total_price)
+def at(document: Any, *paths: str) -> Any:
+    """The first value found at one of these dotted paths."""
+    for path in paths:
+        value = document
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is not None:
+            return value
     return None
+
+
+def _sum(*counts: Any) -> int | None:
+    known = [number for count in counts if (number := whole(count)) is not None]
+    return sum(known) if known else None
+
+
+def read_usage(usage: Any) -> dict[str, Any]:
+    """Span fields from a usage object: OpenAI's, Anthropic's, Gemini's, LangChain's or Langfuse's."""
+    if not isinstance(usage, dict):
+        return {}
+    inputs = at(usage, "input_tokens", "prompt_tokens", "input", "promptTokenCount", "prompt_token_count")
+    # Gemini and Langfuse count thinking apart from the answer; the others include it.
+    outputs = _sum(
+        at(usage, "output_tokens", "completion_tokens", "output", "candidatesTokenCount", "candidates_token_count"),
+        at(usage, "thoughtsTokenCount", "thoughts_token_count", "output_reasoning_tokens", "output_reasoning"),
+    )
+    hour = at(
+        usage,
+        "cache_creation.ephemeral_1h_input_tokens",
+        "input_token_details.ephemeral_1h_input_tokens",
+        "cache_creation_ephemeral_1h_input_tokens",
+    )
+    # Counts in a "details" object are a part of the input. Those beside it are not.
+    details = at(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
+    read = at(details, "cached_tokens", "cache_read")
+    read = at(usage, "cachedContentTokenCount", "cached_content_token_count") if read is None else read
+    split = _sum(at(details, "ephemeral_5m_input_tokens"), at(details, "ephemeral_1h_input_tokens"))
+    written = split or at(details, "cache_write_tokens", "cache_creation")
+    within = read is not None or written is not None
+    if not within:
+        read = at(usage, "cache_read_input_tokens", "input_cache_read", "input_cached_tokens")
+    if written is None:
+        written = at(usage, "cache_creation_input_tokens", "input_cache_creation")
+    counted = count_tokens(inputs, outputs, read, written, includes_cached=within)
+    return {
+        "usage": None if counted is NO_USAGE else counted,
+        "hour_cache_tokens": whole(hour),
+        "batched": usage.get("service_tier") == "batch" or None,
+    }

@@ -9,19 +9,23 @@ KIND = "seatrial.kind"
 INPUT = "seatrial.input"
 OUTPUT = "seatrial.output"
 REASON = "seatrial.reason"
-FEEDBACK = "seatrial.feedback"
+AUTHOR = "seatrial.author"
+BATCHED = "seatrial.batched"
 OUTCOME_ID = "seatrial.outcome.id"
 ITERATION = "seatrial.outcome.iteration"
 STOPPED = "seatrial.stopped"
 STEPS = "seatrial.steps"
 """On a root span: the number of steps, as the agent itself reported it."""
 
+MARKS = (KIND,)
 KINDS = get_args(Kind)
 
 
-def read(raw: RawSpan) -> dict[str, Any] | None:
+def read(raw: RawSpan) -> dict[str, Any]:
     attributes = raw.attributes
-    kind = attributes.get(KIND)
-    if kind not in KINDS or kind in ("model", "tool"):  # Those two are written in the GenAI conventions.
-        return None
+    kind = attributes[KIND]
+    if kind == "model":
+        return {"kind": kind, "batched": attributes.get(BATCHED) is True or None}
+    if kind not in KINDS:
+        return {}
     return {"kind": kind, "input": parsed(attributes.get(INPUT)), "output": parsed(attributes.get(OUTPUT))}

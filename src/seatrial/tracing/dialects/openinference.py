@@ -6,16 +6,17 @@ from typing import Any
 from seatrial.model.spans import NO_USAGE, Message, RawSpan
 from seatrial.tracing.dialects.attributes import first, indexed
 from seatrial.tracing.messages import read_messages
+from seatrial.tracing.payloads import read_reply, read_request
 from seatrial.tracing.usage import count_tokens
 from seatrial.values import parsed
+
+MARKS = ("openinference.span.kind",)
 
 _KINDS = {"LLM": "model", "TOOL": "tool", "AGENT": "agent", "RETRIEVER": "retrieval", "RERANKER": "retrieval"}
 
 
-def read(raw: RawSpan) -> dict[str, Any] | None:
+def read(raw: RawSpan) -> dict[str, Any]:
     attributes = raw.attributes
-    if "openinference.span.kind" not in attributes:
-        return None
     kind = _KINDS.get(str(attributes["openinference.span.kind"]).upper(), "other")
     if kind == "model":
         return _model_call(attributes)
@@ -35,22 +36,22 @@ def _model_call(attributes: Mapping[str, Any]) -> dict[str, Any]:
         attributes.get("llm.token_count.prompt_details.cache_write"),
         includes_cached=True,
     )
+    reply = read_reply(attributes.get("output.value"))
     return {
+        **reply,
         "kind": "model",
-        "model": first(attributes, "llm.model_name", "llm.request.model_name"),
+        "model": first(attributes, "llm.model_name", "llm.request.model_name") or reply.get("model"),
         "provider": first(attributes, "llm.provider", "llm.system"),
-        "call_id": _response_id(parsed(attributes.get("output.value"))),
-        "input": _messages(attributes, "llm.input_messages", "user"),
-        "output": _messages(attributes, "llm.output_messages", "assistant"),
-        "stop_reason": attributes.get("llm.finish_reason"),
-        "usage": None if usage is NO_USAGE else usage,
+        "input": _messages(attributes, "llm.input_messages", "user") or read_request(attributes.get("input.value")),
+        "output": _messages(attributes, "llm.output_messages", "assistant") or reply["output"],
+        "stop_reason": _stop(reply.get("stop_reason"), attributes.get("llm.finish_reason")),
+        "usage": reply.get("usage") if usage is NO_USAGE else usage,
     }
 
 
-def _response_id(response: Any) -> Any:
-    if isinstance(response, dict) and isinstance(response.get("llm_output"), dict):  # LangChain
-        response = response["llm_output"]
-    return response.get("id") if isinstance(response, dict) else None
+def _stop(in_reply: Any, labelled: Any) -> Any:
+    """On the Responses API the label is `stop` whatever happened."""
+    return in_reply if in_reply and labelled in (None, "stop") else labelled
 
 
 def _messages(attributes: Mapping[str, Any], prefix: str, role: str) -> list[Message] | None:

@@ -1,0 +1,33 @@
+"""Request bodies, unpacked no further than a limit."""
+
+import gzip
+import io
+import sys
+import zlib
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+__all__ = ["ENCODINGS", "unpack", "zstd"]
+
+ENCODINGS = ("identity", "gzip", "deflate", "zstd")
+
+
+def unpack(data: bytes, encoding: str, limit: int) -> bytes:
+    """At most one byte past the limit, which shows that it was passed. Raises ValueError for damaged data."""
+    try:
+        if encoding == "deflate":
+            inflater = zlib.decompressobj()
+            unpacked = inflater.decompress(data, limit + 1)
+            if not inflater.eof and len(unpacked) <= limit:
+                raise EOFError("it ends too soon")
+            return unpacked
+        if encoding == "identity":
+            return data
+        opener = gzip.GzipFile(fileobj=io.BytesIO(data)) if encoding == "gzip" else zstd.ZstdFile(io.BytesIO(data))
+        with opener as file:
+            return file.read(limit + 1)
+    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+        raise ValueError(f"the body is not valid {encoding}: {error}") from error

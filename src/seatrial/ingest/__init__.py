@@ -1,0 +1,1 @@
+"""Wire protocols and other tools' records, translated into raw spans. Nothing here stores anything."""

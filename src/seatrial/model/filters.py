@@ -1,0 +1,61 @@
+"""Which traces a list or a total is over."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+FACETS = {
+    "session": "Of this session.",
+    "user": "Of this user.",
+    "case": "Trials of this case.",
+    "run": "Trials of this run.",
+    "loop": "That call this tool in a loop.",
+    "failed": "That failed this check, or got this feedback as negative.",
+    "tag": "With this tag.",
+    "status": "ok or error.",
+    "stop": "With a model call that stopped for this reason.",
+    "tool": "That call this tool.",
+    "release": "Of this release.",
+    "model": "That call this model.",
+    "agent": "In which this agent takes part.",
+    "name": "With this name.",
+    "source": "production, or eval for the trials of runs.",
+}
+"""What a trace can be found by. Those likely to match the fewest traces come first."""
+
+
+FILTERS = {
+    "since": ("TIME", "That started since then: 24h, 7d, today, 2026-03-10."),
+    "until": ("TIME", "That started before then."),
+    "search": ("TEXT", 'With all these words, "phrases" and prefix*es.'),
+    **{
+        name: (name.upper() if name not in ("loop", "failed", "stop") else "NAME", about)
+        for name, about in reversed(FACETS.items())
+    },
+    "min_cost": ("USD", "That cost this much or more."),
+    "max_cost": ("USD", "That cost this much or less."),
+    "min_duration": ("SECONDS", "That took this long or longer."),
+    "max_duration": ("SECONDS", "That took this long or less."),
+}
+"""Every filter, with what it takes and what it does."""
+
+GROUPS = ("model", "agent", "tool", "release", "user", "session", "name", "tag", "status", "source")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceFilter:
+    since: int | None = None
+    """Of a trace's start, in nanoseconds since the epoch."""
+    until: int | None = None
+    """Just past the end."""
+    facets: Mapping[str, str] = field(default_factory=dict)
+    search: str | None = None
+    min_cost: float | None = None
+    max_cost: float | None = None
+    min_duration: float | None = None
+    max_duration: float | None = None
+
+    def having(self, **facets: str) -> "TraceFilter":
+        return replace(self, facets={**self.facets, **facets})
+
+    def between(self, since: int, until: int) -> "TraceFilter":
+        return replace(self, since=max(since, self.since or 0), until=min(until, self.until or until))

@@ -1,0 +1,88 @@
+"""Takes secrets and personal data out of spans before they leave the process."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from seatrial import pii
+from seatrial.model.spans import RawSpan
+from seatrial.tracing.identity import IDENTIFIERS
+from seatrial.values import digest, dumps, parsed
+
+Mask = bool | Callable[[str], str] | None
+"""None masks secrets; True, personal data too; a function, secrets and then whatever it replaces; False, nothing."""
+
+WITHHELD = "[withheld: the mask failed]"
+_SECRET_WORDS = r"password|passwd|secret|api[_-]?key|(?:access|refresh|auth|session)[_-]?token|authorization|cookie"
+_SECRET_NAME = re.compile(rf"(?i)(?:{_SECRET_WORDS})$")
+_SECRET_HINTS = ("passw", "secret", "key", 'token"', "token\\", "authorization", "cookie")
+
+
+class Masker:
+    def __init__(self, mask: Mask) -> None:
+        self._personal = mask is True
+        self._own = mask if callable(mask) else None
+
+    def __call__(self, span: RawSpan) -> RawSpan:
+        rest = span.rest and {
+            **span.rest,
+            "links": [[*link[:2], self._map(link[2])] for link in span.rest.get("links", ())],
+        }
+        return span._replace(
+            name=self._guarded(span.name),
+            attributes=self._map(span.attributes),
+            error=span.error and self._guarded(span.error),
+            events=tuple(
+                event._replace(name=self._guarded(event.name), attributes=self._map(event.attributes))
+                for event in span.events
+            ),
+            rest=rest,
+        )
+
+    def _map(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        masked = {}
+        for key, value in attributes.items():
+            masked[key] = "[secret]" if _is_secret(key, value) else self._guarded(value)
+            # Masked alike, all users would become one.
+            if key in IDENTIFIERS and masked[key] != value:
+                masked[key] = f"masked-{digest(value)}"
+        return masked
+
+    def _guarded(self, value: Any) -> Any:
+        try:
+            return self._value(value)
+        except Exception:
+            return WITHHELD
+
+    def _value(self, value: Any) -> Any:
+        """Text that holds JSON is masked value by value, so that no escape hides a match and the JSON stays whole."""
+        if isinstance(value, dict):
+            return {
+                self._text(key): "[secret]" if _is_secret(key, item) else self._value(item)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._value(item) for item in value]
+        if not isinstance(value, str):
+            return pii.mask(value) if self._personal else value
+        if not (self._personal or self._own or _may_hold_a_secret(value)):
+            return value
+        if (inner := parsed(value)) is value:
+            return self._text(value)
+        return value if (masked := self._value(inner)) == inner else dumps(masked)
+
+    def _text(self, text: str) -> str:
+        text = pii.mask(text) if self._personal else pii.mask_secrets(text)
+        if self._own and not isinstance(text := self._own(text), str):
+            raise TypeError("a mask must return text")
+        return text
+
+
+def _is_secret(name: str, value: Any) -> bool:
+    return isinstance(value, str | list) and _SECRET_NAME.search(name[-20:]) is not None
+
+
+def _may_hold_a_secret(text: str) -> bool:
+    """Far quicker than the patterns, and most text has no such sign."""
+    folded = text.lower()
+    return any(hint in folded for hint in _SECRET_HINTS) or any(mark in text for mark in pii.KEY_MARKS)

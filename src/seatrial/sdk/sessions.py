@@ -1,0 +1,95 @@
+"""`trace_events`: the event stream of an Anthropic Managed Agents session, traced as it is read."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any, Generic, Self, TypeVar
+
+from opentelemetry import context
+from opentelemetry import trace as otel
+
+from seatrial.ingest.managed_agents import SCOPE, Session, ends_a_turn
+from seatrial.model.spans import RawSpan
+from seatrial.sdk.attributes import MAX_CHARACTERS
+from seatrial.sdk.spans import _tracer, outer_context
+from seatrial.values import cut, jsonable
+
+E = TypeVar("E")
+
+
+class trace_events(Generic[E]):  # noqa: N801 (it is used like a function)
+    """Wraps the SDK's stream, sync or async, and passes each event on unchanged. Each turn becomes a trace.
+
+    The events do not name the session's model, and without `model` its calls are unpriced.
+    """
+
+    def __init__(self, stream: Any, *, model: str | None = None, session: str | None = None) -> None:
+        self._stream = stream
+        self._outer: context.Context | None = outer_context()
+        self._turn = Session(model, session)
+        self._root: otel.Span | None = None
+
+    def __iter__(self) -> Iterator[E]:
+        try:
+            for event in self._stream:
+                self._note(event)
+                yield event
+        finally:
+            self._end_turn()
+
+    async def __aiter__(self) -> AsyncIterator[E]:
+        try:
+            async for event in self._stream:
+                self._note(event)
+                yield event
+        finally:
+            self._end_turn()
+
+    def __enter__(self) -> Self:
+        self._stream.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> Any:
+        self._end_turn()
+        return self._stream.__exit__(*error)
+
+    async def __aenter__(self) -> Self:
+        await self._stream.__aenter__()
+        return self
+
+    async def __aexit__(self, *error: object) -> Any:
+        self._end_turn()
+        return await self._stream.__aexit__(*error)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def _note(self, event: E) -> None:
+        with contextlib.suppress(Exception):
+            plain = jsonable(event)
+            self._emit(self._turn.add(plain))
+            if ends_a_turn(plain):
+                self._end_turn()
+
+    def _end_turn(self) -> None:
+        with contextlib.suppress(Exception):
+            self._emit(self._turn.finish())
+        self._turn, self._root = self._turn.next_turn(), None
+
+    def _emit(self, spans: Sequence[RawSpan]) -> None:
+        _tracer()
+        tracer = otel.get_tracer(SCOPE)
+        for raw in spans:
+            self._root = self._root or tracer.start_span(raw.name, self._outer, start_time=self._turn.start)
+            is_root = raw.parent_id is None and raw.scope == SCOPE
+            span = (
+                self._root
+                if is_root
+                else tracer.start_span(
+                    raw.name, otel.set_span_in_context(self._root, self._outer), start_time=raw.start
+                )
+            )
+            span.update_name(raw.name)
+            span.set_attributes({key: cut(value, MAX_CHARACTERS) for key, value in raw.attributes.items()})
+            if raw.error is not None:
+                span.set_status(otel.StatusCode.ERROR, raw.error)
+            span.end(raw.end)

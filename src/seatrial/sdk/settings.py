@@ -1,0 +1,44 @@
+"""Where a process's spans go, as its arguments and the standard OTEL_* variables say."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from opentelemetry.util.re import parse_env_headers
+
+from seatrial.errors import SeatrialError
+
+if TYPE_CHECKING:
+    from seatrial.exporting.destination import Destination
+
+ENDPOINT, STORE = "SEATRIAL_ENDPOINT", "SEATRIAL_STORE"
+
+
+def _otlp(name: str) -> str | None:
+    return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}")
+
+
+def destination(endpoint: str | None, headers: Mapping[str, str] | None, *, standard: bool) -> "Destination | None":
+    """None for the store. Without `standard`, the OTEL_* variables are those of the program's own exporter."""
+    url = endpoint or os.environ.get(ENDPOINT)
+    from_standard = not url and standard and not os.environ.get(STORE)
+    if not (url := url or (_otlp("ENDPOINT") if from_standard else None)):
+        return None
+    from seatrial.exporting.destination import Destination
+
+    if from_standard and _otlp("PROTOCOL") == "grpc":
+        raise SeatrialError("Seatrial sends OTLP over HTTP. For gRPC, set up OpenTelemetry's own exporter instead.")
+    try:
+        timeout = float(_otlp("TIMEOUT") or 10)
+    except ValueError:
+        raise SeatrialError("OTEL_EXPORTER_OTLP_TIMEOUT must be a number.") from None
+    # The standard headers hold the key of the standard endpoint, which no other may see.
+    shared = from_standard or not _otlp("ENDPOINT")
+    return Destination(
+        url,
+        {**(parse_env_headers(_otlp("HEADERS") or "", liberal=True) if shared else {}), **(headers or {})},
+        exact=from_standard and bool(os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")),
+        compress=_otlp("COMPRESSION") == "gzip",
+        timeout=timeout / 1000 if timeout >= 100 else timeout,  # The standard says milliseconds; Python's SDK, seconds.
+        certificate=_otlp("CERTIFICATE"),
+    )

@@ -1,0 +1,1 @@
+"""What a server does besides answering: writing, indexing and forwarding."""

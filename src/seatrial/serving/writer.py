@@ -1,0 +1,111 @@
+"""The one thread that writes a server's store. Between requests it brings the index up to date."""
+
+import asyncio
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from seatrial.ingest.protocol import busy
+from seatrial.store import Store, StoreError
+from seatrial.store.index import BATCH_CHUNKS
+
+T = TypeVar("T")
+log = logging.getLogger("seatrial")
+
+PATIENCE = 5.0
+"""Seconds that a request waits for its turn, or for another process's lock. Exporters give up after 10."""
+MOST_WAITING = 1000
+_IDLE_SECONDS = 0.25
+_STALE_SECONDS = 2
+_RETRY_SECONDS = 5
+
+
+class Writer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        store.receive(PATIENCE - 1)
+        self._jobs: queue.SimpleQueue[tuple[Callable[[Store], Any], Future[Any]] | None] = queue.SimpleQueue()
+        self._indexed = threading.Condition()
+        self._readers = 0
+        self._stopping = False
+        self._last_indexed = self._broken_until = 0.0
+        self._thread = threading.Thread(target=self._work, name="seatrial-writer", daemon=True)
+        self._thread.start()
+
+    async def run(self, work: Callable[[Store], T]) -> T:
+        """Raises a RequestError of 503 if the work cannot begin in time, or the store cannot be written."""
+        if self._jobs.qsize() >= MOST_WAITING or self._stopping:
+            raise busy("the server is busy")
+        future: Future[T] = Future()
+        self._jobs.put((work, future))
+        waited = asyncio.wrap_future(future)
+        await asyncio.wait([waited], timeout=PATIENCE)
+        if future.cancel():
+            raise busy("the server is busy")
+        try:
+            return await waited
+        except StoreError as error:
+            raise busy(f"the store cannot be written: {error.__cause__}") from error
+
+    def wait_for_index(self, reader: Store, seconds: float = PATIENCE) -> int:
+        """Until all that has been acknowledged is in the index. Returns how many chunks are still missing from it."""
+        target = reader.chunks.last_key()
+        if reader.index.backlog(target):
+            with self._indexed:
+                self._readers += 1
+                self._jobs.put(None)
+                self._indexed.wait_for(lambda: not reader.index.backlog(target), seconds)
+                self._readers -= 1
+        return reader.index.backlog(target)
+
+    def stop(self) -> None:
+        """Finishes what was accepted."""
+        self._stopping = True
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _work(self) -> None:
+        more = True
+        while not (self._stopping and self._jobs.empty()):
+            idle = not self._write(wait=not more) and not more
+            # A full batch is not put off: under steady load the index would never catch up.
+            more = self._index(at_once=idle or more or self._readers > 0)
+
+    def _write(self, *, wait: bool) -> bool:
+        """Does the jobs that are waiting now. False if there were none."""
+        try:
+            jobs = [self._jobs.get(wait, _IDLE_SECONDS)]
+        except queue.Empty:
+            return False
+        jobs += [self._jobs.get() for _ in range(self._jobs.qsize())]
+        while jobs:
+            if (job := jobs.pop(0)) and job[1].set_running_or_notify_cancel():
+                try:
+                    job[1].set_result(job[0](self._store))
+                except Exception as error:
+                    job[1].set_exception(error)
+        return True
+
+    def _index(self, *, at_once: bool) -> bool:
+        """Returns whether another batch should follow without a pause."""
+        now = time.monotonic()
+        if now < self._broken_until or self._stopping:
+            return False
+        try:
+            backlog = self._store.index.backlog()
+            if not backlog or not (at_once or backlog >= BATCH_CHUNKS or now - self._last_indexed > _STALE_SECONDS):
+                return False
+            self._store.index.advance()
+            left = self._store.index.backlog()
+        except Exception as error:
+            log.warning("Lists and totals are falling behind: %s", error, exc_info=not isinstance(error, StoreError))
+            self._broken_until = now + _RETRY_SECONDS
+            return False
+        self._last_indexed = time.monotonic()
+        with self._indexed:
+            self._indexed.notify_all()
+        return left >= BATCH_CHUNKS or (left > 0 and self._readers > 0)

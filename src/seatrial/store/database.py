@@ -1,0 +1,82 @@
+"""One connection, shared safely between threads."""
+
+import itertools
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from seatrial.errors import SeatrialError
+from seatrial.store.rows import to_json
+from seatrial.store.schema import connect
+
+AMONG = "(SELECT value FROM json_each(?))"
+"""For `IN`, with `listed` as its parameter."""
+
+_ROWS_A_STATEMENT = 64
+
+
+class StoreError(SeatrialError):
+    """The store is full, locked or damaged. Nothing of the failed write is in it."""
+
+
+def listed(values: Iterable[Any]) -> str:
+    return to_json(list(values)).decode()
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lock = threading.RLock()
+        with self.plain_errors():
+            self.connection = connect(path)
+
+    def close(self) -> None:
+        with self.lock:
+            self.connection.close()
+
+    @contextmanager
+    def plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise self._plain(error) from error
+
+    def _plain(self, error: Exception) -> StoreError:
+        cure = "Check the disk, or choose another file with --store."
+        return StoreError(f"{self.path}: the store cannot be used: {error}. {cure}")
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[None]:
+        """All that is read inside one is of one moment."""
+        with self.lock, self.plain_errors():
+            if self.connection.in_transaction:
+                yield
+                return
+            with self.connection:
+                self.connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield
+
+    def run(self, sql: str, *values: Any) -> list[Any]:
+        try:
+            with self.lock:
+                return self.connection.execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._plain(error) from error
+
+    def insert(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Many rows a statement: each call into SQLite hands the interpreter to another thread, at some cost."""
+        remaining = iter(rows)
+        while some := list(itertools.islice(remaining, _ROWS_A_STATEMENT)):
+            row = f"({','.join('?' * len(some[0]))})"
+            self.run(f"{statement} VALUES {','.join([row] * len(some))}", *itertools.chain.from_iterable(some))
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        found = self.run("SELECT value FROM settings WHERE name = ?", name)
+        return json.loads(found[0][0]) if found else default
+
+    def set(self, name: str, value: Any) -> None:
+        self.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))

@@ -1,0 +1,48 @@
+"""Text as the full-text index holds it: blind to case and accents, and in words, in any script."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+
+# A long run without a break is an image or a key, which nobody searches for and which would swell the index.
+_BLOB = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{200,}")
+_MAYBE_BLOB = 2000
+_LONGEST_TEXT = 1_000_000
+_MOST_TERMS = 30
+
+
+@functools.cache
+def _splitter() -> Callable[[str], str]:
+    import regex  # The standard library does not know scripts.
+
+    accents = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}]\p{M}{0,3})\p{Mn}|\p{Cf}")
+    # These scripts put no space between words, so each letter is a word and a search is for the letters in a row.
+    unspaced = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー\p{So}"
+    word = regex.compile(rf"[{unspaced}]|[[\p{{L}}\p{{N}}\p{{M}}]--[{unspaced}]]+", regex.VERSION1)
+
+    def split(text: str) -> str:
+        bare = accents.sub("", unicodedata.normalize("NFKD", text).casefold())
+        return " ".join(word.findall(unicodedata.normalize("NFC", bare)))
+
+    return split
+
+
+def _words(text: str) -> str:
+    """SQLite's own tokenizer does the rest, and all that ASCII needs."""
+    return text if text.isascii() else _splitter()(text)
+
+
+def index_text(texts: Iterable[str]) -> str:
+    return "\n".join(
+        _words(_BLOB.sub(" ", text[:_LONGEST_TEXT]) if len(text) > _MAYBE_BLOB else text) for text in texts
+    )
+
+
+def search_terms(query: str) -> list[str]:
+    """An FTS5 phrase for each word or "quoted phrase". Nothing that the user types is syntax, but a final `*`."""
+    terms = []
+    for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', query)[:_MOST_TERMS]:
+        if words := re.findall(r"[A-Za-z0-9\x80-\U0010ffff]+", _words(quoted or bare)):
+            terms.append(f'"{" ".join(words)}"' + "*" * bare.endswith("*"))
+    return terms

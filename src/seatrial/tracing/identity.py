@@ -1,0 +1,47 @@
+"""Whose trace it is, and of which release, in every convention's words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from seatrial.model.spans import RawSpan
+from seatrial.values import as_text, parsed
+
+USER, SESSION, RELEASE, TAGS = "user.id", "session.id", "service.version", "tag.tags"
+
+_PROPERTIES = ("traceloop.association.properties.", "ai.telemetry.metadata.", "langsmith.metadata.")
+_NAMES = {
+    "user": (USER, "enduser.id", "langfuse.user.id", "gen_ai.request.user", "mlflow.trace.user"),
+    "session": (SESSION, "gen_ai.conversation.id", "langfuse.session.id", "wandb.thread_id", "mlflow.trace.session"),
+    "release": (RELEASE, "langfuse.release"),
+    "tags": (TAGS, "langfuse.trace.tags", "langsmith.span.tags", "braintrust.tags"),
+}
+_FREE_NAMES = {
+    "user": ("user_id", "userId"),
+    "session": ("session_id", "sessionId", "thread_id"),
+    "release": ("release",),
+    "tags": ("tags",),
+}
+_FIELDS = {key: field for field, keys in _NAMES.items() for key in keys} | {
+    prefix + name: field for prefix in _PROPERTIES for field, names in _FREE_NAMES.items() for name in names
+}
+IDENTIFIERS = frozenset(key for key, field in _FIELDS.items() if field in ("user", "session"))
+_LONGEST = 200
+
+
+def read_identity(spans: Sequence[RawSpan]) -> dict[str, Any]:
+    """Trace fields. The earliest span that gives one wins, then the program's own attributes; tags add up."""
+    found: dict[str, Any] = {}
+    tags: dict[str, None] = {}
+    for attributes in (*(span.attributes for span in spans), spans[0].resource or {} if spans else {}):
+        if _FIELDS.keys().isdisjoint(attributes):
+            continue
+        for key, value in attributes.items():
+            if (field := _FIELDS.get(key)) is None or value in (None, ""):
+                continue
+            if field == "tags":
+                listed = parsed(value)
+                names = listed if isinstance(listed, list | tuple) else as_text(listed).split(",")
+                tags |= dict.fromkeys(filter(None, (as_text(name).strip()[:_LONGEST] for name in names)))
+            else:
+                found.setdefault(field, as_text(value)[:_LONGEST])
+    return {**found, "tags": tuple(tags)[:100]} if tags else found

@@ -1,0 +1,1 @@
+"""Traces into a store from files, and out of it again."""

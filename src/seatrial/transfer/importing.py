@@ -1,0 +1,137 @@
+"""Files of traces into the store. A file's format is known by the shape of its first record."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from seatrial.errors import InvalidValueError, describe
+from seatrial.ingest import batch_results, managed_agents, otlp_json
+from seatrial.ingest.otlp import screened
+from seatrial.model.spans import RawSpan, Refused
+from seatrial.store import Store
+from seatrial.suites.json_files import read_json
+from seatrial.suites.places import Place, shown
+from seatrial.transfer.archive import ArchiveReader, is_archive
+from seatrial.values import plural, quote
+
+_SPANS_A_COMMIT = 4096
+
+
+class Source(NamedTuple):
+    path: Path
+    store: Store
+    model: str | None
+    """For the formats that do not name one."""
+
+
+class Reader(NamedTuple):
+    add: Callable[[Any], Iterable[RawSpan]]
+    finish: Callable[[], Iterable[RawSpan]] = tuple
+
+
+class Format(NamedTuple):
+    name: str
+    fits: Callable[[Any], bool]
+    reader: Callable[[Source], Reader]
+    uniform: bool = True
+    """Every record has the shape of the first."""
+
+
+def _session(source: Source) -> Reader:
+    session = managed_agents.Session(source.model)
+    return Reader(session.add, session.finish)
+
+
+def _batch(source: Source) -> Reader:
+    saved = source.path.stat().st_mtime_ns
+    return Reader(lambda line: [batch_results.read_batch_result(line).alone(saved)])
+
+
+def _has(*keys: str) -> Callable[[Any], bool]:
+    return lambda record: isinstance(record, dict) and not record.keys().isdisjoint(keys)
+
+
+FORMATS = (
+    Format("Seatrial export", is_archive, lambda source: Reader(ArchiveReader(source.store).read), uniform=False),
+    Format(
+        "OTLP JSON",
+        _has("resourceSpans", "resource_spans", "resourceLogs"),
+        lambda _: Reader(lambda request: [*otlp_json.read_spans(request), *otlp_json.read_logs(request)]),
+    ),
+    Format("Managed Agents events", managed_agents.is_event, _session, uniform=False),
+    Format("batch results", batch_results.is_batch_result, _batch),
+)
+
+
+@dataclass
+class Imported:
+    file: str
+    format: str = ""
+    spans: int = 0
+    traces: set[str] = field(default_factory=set)
+    refused: Refused = field(default_factory=Refused)
+
+    def json(self) -> dict[str, Any]:
+        counts = {"traces": len(self.traces), "spans": self.spans, "refused": self.refused.spans}
+        return {"file": self.file, "format": self.format, **counts}
+
+    def text(self) -> str:
+        lost = f"; {plural(self.refused.spans, 'span')} refused: {self.refused.why}" if self.refused.spans else ""
+        return f"{self.file}: {plural(len(self.traces), 'trace')}, {plural(self.spans, 'span')} ({self.format}){lost}"
+
+
+def _records(path: Path) -> Iterator[tuple[Any, Place]]:
+    """A list, or a page that an API returned, is taken item by item."""
+    for document, place in read_json(path):
+        if isinstance(document, list):
+            yield from ((item, place.at(index)) for index, item in enumerate(document))
+        elif isinstance(document, dict) and isinstance(document.get("data"), list):
+            yield from ((item, place.at("data", index)) for index, item in enumerate(document["data"]))
+        else:
+            yield document, place
+
+
+def _spans(source: Source, imported: Imported) -> Iterator[RawSpan]:
+    records = _records(source.path)
+    first, place = next(records, (None, Place(imported.file)))
+    form = next((form for form in FORMATS if form.fits(first)), None)
+    if form is None:
+        found = "the file is empty" if first is None else f"this is in no format of traces: {quote(first)}"
+        raise place.error(f"{found}. `import` reads: {', '.join(form.name for form in FORMATS)}.")
+    imported.format, reader = form.name, form.reader(source)
+    for record, place in itertools.chain([(first, place)], records):  # noqa: B020
+        try:
+            if not isinstance(record, dict) or (form.uniform and not form.fits(record)):
+                raise ValueError(quote(record))
+            yield from reader.add(record)
+        except InvalidValueError as error:
+            raise place.explain(error) from error
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            cure = "Mend or remove it and import the file again: nothing is counted twice"
+            raise place.error(f"this is not a record of {form.name} ({describe(error)}). {cure}.") from error
+    yield from reader.finish()
+
+
+def import_file(path: Path, store: Store, model: str | None = None) -> Imported:
+    imported = Imported(shown(path))
+    spans = _spans(Source(path, store, model), imported)
+    for group in _commits(spans):
+        good, refused = screened(group)
+        refused = refused.and_also(*store.add_spans(good))
+        imported.refused = imported.refused.and_also(*refused)
+        imported.spans += len(group) - refused.spans
+        imported.traces.update(span.trace_id for span in good)
+    return imported
+
+
+def _commits(spans: Iterable[RawSpan]) -> Iterator[list[RawSpan]]:
+    """Cut between traces where it can be, since a trace's spans compress best together."""
+    group: list[RawSpan] = []
+    for _, of_trace in itertools.groupby(spans, lambda span: span.trace_id):
+        group += of_trace
+        if len(group) >= _SPANS_A_COMMIT:
+            yield group
+            group = []
+    yield group

@@ -1,0 +1,1 @@
+"""The HTTP and gRPC faces of `seatrial serve`."""

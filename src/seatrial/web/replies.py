@@ -1,0 +1,29 @@
+"""What the routes share."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, cast
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from seatrial.serving.backend import Backend
+from seatrial.store import Store
+
+
+def backend_of(request: Request) -> Backend:
+    return cast("Backend", request.app.state.backend)
+
+
+@contextmanager
+def indexed(request: Request) -> Iterator[tuple[Store, int]]:
+    """The store, once its index has all that was acknowledged; or after a wait, with how many chunks it lacks."""
+    backend = backend_of(request)
+    with backend.reading() as store:
+        yield store, backend.writer.wait_for_index(store)
+
+
+def json_reply(data: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store", **(headers or {})}
+    return Response(json.dumps(data, allow_nan=False), status, headers, "application/json")
