@@ -83,7 +83,7 @@ def test_an_unpriced_call_stands_apart_until_it_is_given_a_price(project):
         1,
         None,
     )
-    assert "1 unpriced call; the others cost $0.01" in project("stats").out
+    assert "$0.01 plus 1 unpriced call" in project("stats").out
 
     assert project("prices", "acme-9", "--input", 3).code == 2
     assert "acme-9" in project("prices", "acme-9", "--input", 3, "--output", 10).out

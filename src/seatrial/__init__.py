@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from seatrial.running.outcomes import aachieve, achieve
     from seatrial.sdk.clients import instrument
     from seatrial.sdk.decorators import tool, trace
+    from seatrial.sdk.prompts import prompt
     from seatrial.sdk.sending import configure, flush
     from seatrial.sdk.sessions import trace_events
     from seatrial.sdk.spans import carry, feedback, identify, span, state_change, thinking, trace_id
@@ -43,6 +44,7 @@ __all__ = [
     "flush",
     "identify",
     "instrument",
+    "prompt",
     "span",
     "state_change",
     "thinking",
@@ -63,6 +65,7 @@ _HOMES = {
     "running.outcomes": ("aachieve", "achieve"),
     "sdk.clients": ("instrument",),
     "sdk.decorators": ("tool", "trace"),
+    "sdk.prompts": ("prompt",),
     "sdk.sending": ("configure", "flush"),
     "sdk.sessions": ("trace_events",),
     "sdk.spans": ("carry", "feedback", "identify", "span", "state_change", "thinking", "trace_id"),

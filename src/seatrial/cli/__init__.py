@@ -1,8 +1,10 @@
-"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+"""The command line: the `COMMANDS` of each module here. They import late, so that `--help` is quick."""
+
+import importlib
+import pkgutil
 
 import click
 
-from seatrial.cli import calibrating, inspecting, observing, running, starting
 from seatrial.cli.console import Commands
 
 
@@ -17,23 +19,6 @@ def main() -> None:
     """
 
 
-for _command in (
-    starting.init,
-    starting.schema,
-    running.run,
-    running.grade,
-    running.accept,
-    running.merge,
-    inspecting.show,
-    inspecting.runs,
-    inspecting.compare,
-    calibrating.label,
-    calibrating.calibrate,
-    observing.serve,
-    observing.traces,
-    observing.stats,
-    observing.prices,
-    observing.import_,
-    observing.export,
-):
-    main.add_command(_command)
+for _found in pkgutil.iter_modules(__path__):
+    for _command in getattr(importlib.import_module(f"{__name__}.{_found.name}"), "COMMANDS", ()):
+        main.add_command(_command)

@@ -134,3 +134,6 @@ def _key(question: str, allowed: list[str]) -> str:
         typed = line.strip().casefold() if line else "q"
         if (key := typed[:1] if typed in ("pass", "fail", "skip", "back", "quit") else typed) in allowed:
             return key
+
+
+COMMANDS = (label, calibrate)

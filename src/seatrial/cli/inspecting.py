@@ -129,3 +129,6 @@ def compare(
     )
     write_markdown(lambda: comparison_markdown(compared, judged.lines()), markdown)
     return compared.gate.exit_code or 3 * bool(judged.counts["error"])
+
+
+COMMANDS = (show, runs, compare)

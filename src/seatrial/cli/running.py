@@ -190,3 +190,6 @@ def accept(console: Console, run_id: str | None, trials: int, suite: str | None,
         console.tell(warning, "warning")
     console.report(accepted.json, accepted.text)
     return 0
+
+
+COMMANDS = (run, grade, accept, merge)

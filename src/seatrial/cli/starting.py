@@ -40,3 +40,6 @@ def schema(console: Console, store: str | None) -> int:
     """Print the JSON Schema of a suite file, for editors."""
     console.report(lambda: json.loads(_schema_text()), _schema_text)
     return 0
+
+
+COMMANDS = (init, schema)

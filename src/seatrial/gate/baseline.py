@@ -34,6 +34,8 @@ class Baseline:
     """How the judged checks stood, for a machine whose store has no labels."""
     examples: Mapping[str, Any] = field(default_factory=dict)
     """For each case that has one, a passing trial's output and tool calls."""
+    prompts: Mapping[str, str | None] = field(default_factory=dict)
+    """The text of each `name@version` that the trials used."""
 
 
 def example(output: Any, calls: tuple[ToolCall, ...]) -> dict[str, Any]:
@@ -70,6 +72,11 @@ def write_baseline(baseline: Baseline, path: Path) -> None:
         "examples": baseline.examples,
         "usage": {name: _usage_entry(case) for name, case in baseline.cases.items()},
     }
+    sections |= (
+        {"prompts": {label: pii.mask_secrets(text) if text else text for label, text in baseline.prompts.items()}}
+        if baseline.prompts
+        else {}
+    )
     head = {"format": FORMAT, "suite": baseline.suite, "judge": baseline.judge, "checks": dict(baseline.checks)}
     head |= {"calibrations": dict(baseline.calibrations)} if baseline.calibrations else {}
     parts = [f"  {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in head.items()]
@@ -104,6 +111,7 @@ def read_baseline(path: Path) -> Baseline:
             cases=cases,
             calibrations=dict(document.get("calibrations", {})),
             examples=document["examples"],
+            prompts=dict(document.get("prompts", {})),
         )
     except json.JSONDecodeError as error:
         conflict = " It holds a merge conflict." if "\n<<<<<<<" in error.doc else ""

@@ -97,6 +97,10 @@ class Summary:
         self.counts = Counts()
         self.categories: dict[str, Counts] = {}
         self.checks: dict[str, Counts] = {}
+        self.prompts: dict[str, Counts] = {}
+        """By `name@version`, the trials that used it."""
+        self.prompt_uses: dict[str, Result] = {}
+        """One of those."""
         self.usage: Usage = NO_USAGE
         self.judge_usage: Usage = NO_USAGE
         self.vetoes: dict[str, str] = {}
@@ -155,6 +159,10 @@ class Summary:
         counted = [result for result in trials if not result.rerun]
         category = sys.intern(fields.get("category") or NO_CATEGORY)
         self._add_checks(counted)
+        for label, use in {label: result for result in counted for label in result.prompts}.items():
+            self.prompt_uses.setdefault(label, use)
+            used = (_LETTERS[result.status] for result in counted if label in result.prompts)
+            self.prompts.setdefault(label, Counts()).add("".join(used))
         self.judged.add(counted)
         means = tuple(_mean(values.get(dimension)) for dimension in DIMENSIONS)
         accuracy = tuple(score for result in counted if (score := judged_accuracy(result.verdicts)) is not None)

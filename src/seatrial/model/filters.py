@@ -14,6 +14,7 @@ FACETS = {
     "status": "ok or error.",
     "stop": "With a model call that stopped for this reason.",
     "tool": "That call this tool.",
+    "prompt": "That use this prompt: NAME, or NAME@VERSION.",
     "release": "Of this release.",
     "model": "That call this model.",
     "agent": "In which this agent takes part.",
@@ -38,7 +39,7 @@ FILTERS = {
 }
 """Every filter, with what it takes and what it does."""
 
-GROUPS = ("model", "agent", "tool", "release", "user", "session", "name", "tag", "status", "source")
+GROUPS = ("model", "agent", "tool", "release", "prompt", "user", "session", "name", "tag", "status", "source")
 
 
 @dataclass(frozen=True, kw_only=True)

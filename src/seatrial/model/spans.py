@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from seatrial.values import digest
+
 Kind = Literal["agent", "model", "tool", "thinking", "retrieval", "state", "other"]
 Message = dict[str, Any]
 """`role` and `content` (text), and where they apply `thinking`, `tool_calls`, `tool_call_id` and `is_error`."""
@@ -171,6 +173,21 @@ class Rating(NamedTuple):
         return "pass" if self.score >= 0.5 else "fail"
 
 
+class PromptVersion(NamedTuple):
+    name: str
+    version: str
+    """A hash of the text; or, where the text is unknown, another tool's number for it."""
+    text: str | None = None
+
+    @classmethod
+    def of(cls, name: str, text: str) -> "PromptVersion":
+        return cls(name, digest(text.replace("\r\n", "\n").strip())[:8], text)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     name: str
@@ -194,6 +211,7 @@ class Trace:
     session: str | None = None
     release: str | None = None
     tags: tuple[str, ...] = ()
+    prompts: tuple[PromptVersion, ...] = ()
     ratings: tuple[Rating, ...] = ()
 
     @property

@@ -124,6 +124,8 @@ class Result:
     usage: Usage = NO_USAGE
     models: tuple[str, ...] = ()
     """Those that the agent called."""
+    prompts: tuple[str, ...] = ()
+    """Those that it used, each as `name@version`."""
     untraced: str | None = None
     messages: tuple[Message, ...] = ()
     labels: Mapping[str, Any] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from seatrial.gate.summary import NO_CATEGORY, Summary
 from seatrial.model.runs import Gate, RunRecord
 from seatrial.model.settings import GateSettings, ScorecardSettings
 from seatrial.model.trials import DIMENSIONS, Dimension
+from seatrial.reports.prompts import PromptChange, changes_between
 from seatrial.reports.run import Run, run_settings
 from seatrial.reports.sources import Side
 from seatrial.reports.text import NOT_MEASURED, gate_lines, harmless, interval, points, share, table, wrapped
@@ -53,6 +54,10 @@ class Compared:
         summary = self.new.summary or Summary.of_baseline(self._new_cases(), scorecard)
         gate = Gatekeeper(self._new_record(), summary, settings, scorecard).decide(self.old.baseline, None).gate
         return replace(gate, notes=[*notes, *gate.notes])
+
+    @property
+    def prompt_changes(self) -> list[PromptChange]:
+        return changes_between(self.old.baseline.prompts, self.new.baseline.prompts)
 
     def _new_cases(self) -> Cases:
         """A baseline does not say which cases are critical or excused, so the other side does."""
@@ -95,6 +100,7 @@ class Compared:
             "judged_accuracy": {**asdict(comparison.accuracy), "p_value": comparison.accuracy_p_value}
             if comparison.accuracy.n
             else None,
+            "prompts": [change.json() for change in self.prompt_changes],
             "gate": asdict(self.gate),
         }
 
@@ -123,6 +129,7 @@ class Compared:
         sections = (
             [head],
             table(self.rows(), "<>>>>>"),
+            *(change.lines() for change in self.prompt_changes),
             [chance, *map(wrapped, self.case_lines())],
             gate_lines(self.gate),
         )

@@ -68,6 +68,7 @@ def result_json(result: Result) -> dict[str, Any]:
         "category": result.fields.get("category"),
         "expectations": {key: value for key, value in result.fields.items() if key not in ("input", "category")},
         "models": result.models,
+        "prompts": result.prompts,
         **({"conversation": spoken(result.messages)} if result.messages else {}),
         "verdicts": [verdict_json(verdict) for verdict in result.verdicts],
         **usage_json(result.usage),
@@ -82,6 +83,7 @@ def result_from_json(written: Mapping[str, Any], *, rerun: bool) -> Result:
         verdicts=tuple(map(_verdict, written["verdicts"])),
         usage=_usage(written),
         models=tuple(written["models"]),
+        prompts=tuple(written["prompts"]),
         messages=tuple(written.get("conversation", ())),
         rerun=rerun,
     )
@@ -108,6 +110,7 @@ def run_json(run: "Run") -> dict[str, Any]:
         "flaky": summary.flaky,
         "scorecard": asdict(summary.scorecard),
         "categories": {name: _counts_json(counts) for name, counts in summary.categories.items()},
+        "prompts": {label: _counts_json(counts) for label, counts in summary.prompts.items()},
         "checks": {
             name: {**_counts_json(counts), "n": counts.scored, "mean_score": counts.mean_score}
             for name, counts in summary.checks.items()

@@ -61,6 +61,13 @@ def headline(run: "Run") -> list[str]:
         lines.append(
             f"Of {k} trials, any passes (pass@{k}) {percent(any_of[k])}; all pass (pass^{k}) {percent(all_of[k])}"
         )
+    if summary.prompts:
+        split = len({counts.scored for counts in summary.prompts.values()} | {summary.counts.scored}) > 1
+        used = (
+            f"{label} ({counts.passed:,} of {counts.scored:,} passed)" if split else label
+            for label, counts in summary.prompts.items()
+        )
+        lines.append(f"Prompts: {listed(list(used))}")
     if summary.flaky:
         lines.append(f"Flaky: {listed(summary.flaky)}")
     if (score := run.scorecard.score) is not None:

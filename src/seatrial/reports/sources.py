@@ -13,6 +13,7 @@ from seatrial.gate.summary import Summary
 from seatrial.model.runs import RunRecord
 from seatrial.model.spans import RawSpan
 from seatrial.model.trials import Result
+from seatrial.reports.prompts import texts_of
 from seatrial.reports.run import run_settings
 from seatrial.reports.run_json import result_from_json
 from seatrial.store import Store
@@ -124,5 +125,11 @@ def read_side(source: str, variant: str | None, open_store: Callable[[], Store])
 def run_side(name: str, run: SavedRun) -> Side:
     summary = Summary(run.results(), run_settings(run.record)[1])
     record = run.record
-    cases = Baseline(suite=record.suite, checks=record.checks, judge=record.judge, cases=summary.cases)
+    cases = Baseline(
+        suite=record.suite,
+        checks=record.checks,
+        judge=record.judge,
+        cases=summary.cases,
+        prompts=texts_of(summary.prompt_uses, run.spans),
+    )
     return Side(name, cases, run, summary)

@@ -1,6 +1,6 @@
 """Usage and health over some traces."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from seatrial.gate.figures import amount, percent
 from seatrial.model.filters import GROUPS, TraceFilter
 from seatrial.model.totals import Tally, Totals
 from seatrial.reports.findings import Finding, find_all
+from seatrial.reports.prompts import PromptChange, history
 from seatrial.reports.run_json import usage_json
 from seatrial.reports.text import NOT_MEASURED, cost_text, harmless, interval, share, short_cost, table, wrapped
 from seatrial.stats.rates import Rate, proportion
@@ -39,6 +40,7 @@ class Stats(NamedTuple):
     by: str | None = None
     groups: Mapping[str, Totals] = {}
     """For each value of `by`, the totals of the traces that have it."""
+    prompt_changes: Sequence[PromptChange] = ()
 
     def json(self) -> dict[str, Any]:
         groups = [{"value": value, **_totals_json(totals)} for value, totals in self.groups.items()]
@@ -46,6 +48,7 @@ class Stats(NamedTuple):
             **_totals_json(self.totals),
             "findings": [finding.json() for finding in self.findings],
             **({"by": self.by, "groups": groups} if self.by else {}),
+            **({"prompts": [change.json() for change in self.prompt_changes]} if self.by == "prompt" else {}),
         }
 
     def text(self) -> str:
@@ -53,7 +56,7 @@ class Stats(NamedTuple):
             return "No trace matches."
         blocks = [_headline(self.totals)]
         if self.by:
-            blocks.append(_groups_table(self.by, self.groups))
+            blocks += [_groups_table(self.by, self.groups), *(change.lines() for change in self.prompt_changes)]
         else:
             blocks += [_steps_table(self.totals, series) for series in ("model", "agent", "tool")]
             blocks.append(_checks_table(self.totals))
@@ -66,13 +69,22 @@ def read_stats(store: Store, wanted: TraceFilter, by: str | None = None) -> Stat
         raise SeatrialError(f"by: traces cannot be grouped by {by!r}. {suggest(by, GROUPS)}")
     periods = store.traces.periods(wanted)
     totals = Totals(periods.values())
-    groups = {}
-    if by:
-        values = [wanted.facets[by]] if by in wanted.facets else store.traces.values(by, wanted, MOST_GROUPS)
-        # A model is found under its undated name too, which is no group of its own.
-        for value in (value for value in values if by != "model" or value in totals.each("model")):
-            groups[value] = Totals(store.traces.totals(wanted.having(**{by: value})).values())
-    return Stats(totals, find_all(store, wanted, totals, periods), by or None, groups)
+    values = _group_values(store, wanted, by, totals) if by else []
+    groups = {value: Totals(store.traces.totals(wanted.having(**{str(by): value})).values()) for value in values}
+    changes = history(store, groups) if by == "prompt" else ()
+    return Stats(totals, find_all(store, wanted, totals, periods), by or None, groups, changes)
+
+
+def _group_values(store: Store, wanted: TraceFilter, by: str, totals: Totals) -> list[str]:
+    """A model and a prompt are also found by their names without a version, which are no groups of their own."""
+    values, chosen = store.traces.values(by, wanted, 2 * MOST_GROUPS), wanted.facets.get(by)
+    if by == "model":
+        values = [value for value in values if value in totals.each("model") and value.startswith(chosen or "")]
+    elif by == "prompt":
+        values = [value for value in values if "@" in value and chosen in (None, value, value.rpartition("@")[0])]
+    elif chosen:
+        values = [value for value in values if value == chosen]
+    return values[:MOST_GROUPS]
 
 
 def _timed_json(tally: Tally) -> dict[str, Any]:
@@ -181,11 +193,22 @@ def _steps_table(totals: Totals, series: Any) -> list[str]:
 
 def _groups_table(by: str, groups: Mapping[str, Totals]) -> list[str]:
     rows = [[value, *_figures(totals.all("trace"), totals.all("model"))] for value, totals in groups.items()]
+    checks = list(Totals(groups.values()).each("check"))[:2]
+    for row, totals in zip(rows, groups.values(), strict=True):
+        tallies = (totals[f"check:{name}"] for name in checks)
+        row += [
+            f"{share(pass_rate(tally).value)} of {tally['passed'] + tally['failed']:,}" if tally["n"] else "-"
+            for tally in tallies
+        ]
     notes = [f"Each row is of whole traces, so one trace can be in several {by}s' rows."] * (
-        by in ("model", "agent", "tool", "tag")
+        by in ("model", "agent", "tool", "tag", "prompt")
     )
     notes += [f"These are the {MOST_GROUPS} that cost most."] * (len(rows) == MOST_GROUPS)
-    return [*_table((by.title(), "Traces", *_HEADS), rows, MOST_GROUPS), *notes] if rows else [f"No trace has a {by}."]
+    return (
+        [*_table((by.title(), "Traces", *_HEADS, *checks), rows, MOST_GROUPS), *notes]
+        if rows
+        else [f"No trace has a {by}."]
+    )
 
 
 def _checks_table(totals: Totals) -> list[str]:

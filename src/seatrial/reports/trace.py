@@ -28,6 +28,7 @@ def trace_json(stored: StoredTrace) -> dict[str, Any]:
         "started": iso_time(trace.start),
         "seconds": trace.seconds,
         **{key: getattr(trace, key) for key in ("user", "session", "release", "tags")},
+        "prompts": [prompt.label for prompt in trace.prompts],
         **trial,
         **usage_json(trace.usage),
         "model_calls": len(trace.model_calls),
@@ -76,6 +77,8 @@ def trace_text(stored: StoredTrace) -> str:
         whose = {"user": trace.user, "session": trace.session, "release": trace.release, "tags": " ".join(trace.tags)}
         facts = (f"{name} {value}" for name, value in whose.items() if value)
         lines.append(wrapped("; ".join([f"Started {iso_time(trace.start)}", *facts])))
+    if trace.prompts:
+        lines.append(f"Prompts: {', '.join(prompt.label for prompt in trace.prompts)}")
     if trace.usage != NO_USAGE:
         lines.append(f"Usage: {usage_text(trace.usage)}")
     lines.append("")

@@ -12,6 +12,7 @@ from seatrial.gate.figures import dollars, listed
 from seatrial.gate.regression import detectable_drop, failures_to_prove
 from seatrial.model.runs import RunRecord
 from seatrial.reports.progress import ProgressBar
+from seatrial.reports.prompts import texts_of
 from seatrial.reports.run import Run, load_run, run_settings
 from seatrial.reports.sources import relocated
 from seatrial.reports.text import share
@@ -115,7 +116,10 @@ def accept_run(
         name: item for name, item in run.judging.calibrations.items() if item["verdict"] not in ("void", "unchecked")
     }
     scoring: dict[str, Any] = {"checks": record.checks, "judge": record.judge, "calibrations": measured}
-    write_baseline(Baseline(suite=record.suite, cases=cases, examples=_examples(run, store), **scoring), path)
+    prompts = texts_of(run.summary.prompt_uses, lambda result: store.spans(result.trace_id))
+    write_baseline(
+        Baseline(suite=record.suite, cases=cases, examples=_examples(run, store), prompts=prompts, **scoring), path
+    )
     return Accepted(
         path=path,
         run=run,

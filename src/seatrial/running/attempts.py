@@ -43,6 +43,7 @@ class Attempt(NamedTuple):
     """Those that the store does not have yet."""
     verdict: Verdict | None = None
     """What an outcome's grader or a simulated user made of it on the way."""
+    prompts: tuple[str, ...] = ()
 
 
 def guarded(
@@ -114,7 +115,8 @@ class Attempts:
             untraced=untraced,
             messages=tuple(kept.messages),
         )
-        return Attempt(trial, root.trace_id, spans, kept.verdict)
+        used = trial.trace.prompts if trial.trace else ()
+        return Attempt(trial, root.trace_id, spans, kept.verdict, tuple(prompt.label for prompt in used))
 
     def _dialogue(self, case: Case, kept: Record) -> Dialogue:
         if case.outcome:

@@ -79,6 +79,7 @@ class Scorer:
             steps=trial.trace.steps if trial.trace else None,
             usage=trial.trace.usage if trial.trace else NO_USAGE,
             models=tuple({span.model: 0 for span in trial.trace.spans if span.model}) if trial.trace else (),
+            prompts=attempt.prompts,
             untraced=trial.untraced,
             messages=trial.messages,
             labels=trial.labels,
@@ -110,4 +111,5 @@ def restore(result: Result, case: Case, store: Store, prices: Prices, *, untrace
         labels=result.labels,
     )
     on_the_way = (verdict for verdict in result.verdicts[:2] if verdict.check in (OUTCOME, SIMULATED_USER))
-    return Attempt(trial, result.trace_id, [], next(on_the_way, None) if case.outcome or case.user else None)
+    verdict = next(on_the_way, None) if case.outcome or case.user else None
+    return Attempt(trial, result.trace_id, [], verdict, result.prompts)

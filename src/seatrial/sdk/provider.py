@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from seatrial.model.spans import Event, RawSpan
 from seatrial.sdk.attributes import MAX_CHARACTERS
+from seatrial.sdk.prompts import stamp
 from seatrial.values import clean, cut, jsonable
 
 # OpenInference spells a conversation out attribute by attribute; the default of 128 would drop its token counts.
@@ -97,7 +98,7 @@ def raw_span(span: ReadableSpan) -> RawSpan:
         clean(str(span.name)),
         start,
         span.end_time or time.time_ns(),
-        _values(span.attributes),
+        stamp(_values(span.attributes)),
         _value(span.status.description or "") if failed else None,
         tuple(Event(event.name, event.timestamp, _values(event.attributes)) for event in span.events),
         span.instrumentation_scope.name if span.instrumentation_scope else "",

@@ -3,14 +3,16 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seatrial.errors import SeatrialError
 from seatrial.model.runs import RunRecord
-from seatrial.model.spans import LAST_MOMENT, Rating, RawSpan, Refused, Trace
+from seatrial.model.spans import LAST_MOMENT, PromptVersion, Rating, RawSpan, Refused, Trace
 from seatrial.model.trials import Result, Verdict
 from seatrial.store import rows
 from seatrial.store.database import AMONG, Database, listed
+from seatrial.store.records import Records
 from seatrial.tracing.prices import Prices
 from seatrial.tracing.summaries import TrialOf
 from seatrial.tracing.traces import MAX_SPANS, build_trace
@@ -150,7 +152,7 @@ class Builder:
     """Reads once what these traces need besides their spans: prices, trials, and calls that are counted elsewhere."""
 
     def __init__(self, database: Database, trace_ids: Collection[str]) -> None:
-        ids = listed(trace_ids)
+        ids, self._records = listed(trace_ids), Records(database)
         self._prices = read_prices(database.setting("prices", {}))
         self._elsewhere: dict[str, dict[str, str]] = defaultdict(dict)
         for trace_id, span_id, other in database.run(f"SELECT * FROM copies WHERE trace_id IN {AMONG}", ids):
@@ -163,10 +165,18 @@ class Builder:
             record = rows.read_run(body)
             self._runs[key] = record, read_prices(record.settings["prices"])
 
+    def _by_content(self, prompt: PromptVersion) -> PromptVersion:
+        """Another tool's SDK knows a version only by the number that this store gave it."""
+        text = self._records.get("prompt_number", prompt.label) if prompt.text is None else None
+        return prompt if text is None else PromptVersion.of(prompt.name, text)
+
     def build(self, trace_id: str, spans: Iterable[RawSpan]) -> StoredTrace:
         """A trial is priced as its suite says."""
         if trace_id not in self._trials:
-            return StoredTrace(build_trace(trace_id, spans, self._prices, self._elsewhere.get(trace_id)), None, None)
+            trace = build_trace(trace_id, spans, self._prices, self._elsewhere.get(trace_id))
+            if trace.prompts:
+                trace = replace(trace, prompts=tuple(map(self._by_content, trace.prompts)))
+            return StoredTrace(trace, None, None)
         run_key, *result = self._trials[trace_id]
         record, prices = self._runs[run_key]
         return StoredTrace(build_trace(trace_id, spans, prices), record, rows.read_result(*result))

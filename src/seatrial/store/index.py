@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
+from seatrial.model.spans import PromptVersion
 from seatrial.model.totals import Measures, Totals
 from seatrial.store.chunks import Chunks, StoredTrace
 from seatrial.store.copies import Call, call_of, record_calls
 from seatrial.store.database import AMONG, Database, listed
+from seatrial.store.records import Records
 from seatrial.store.rows import to_json
 from seatrial.store.words import index_text
 from seatrial.tracing.dialects import read_span
@@ -41,12 +43,19 @@ class _Entry(NamedTuple):
     cost: float | None
     spans: int
     summary: TraceSummary
+    prompts: tuple[PromptVersion, ...]
 
 
 def _entry(key: int, stored: StoredTrace) -> _Entry:
     trace = stored.trace
     return _Entry(
-        key, trace.start, trace.seconds, trace.usage.cost_usd, len(trace.spans), summarise(trace, stored.trial)
+        key,
+        trace.start,
+        trace.seconds,
+        trace.usage.cost_usd,
+        len(trace.spans),
+        summarise(trace, stored.trial),
+        trace.prompts,
     )
 
 
@@ -174,6 +183,10 @@ class Index:
             f" WHERE traces.key IN {AMONG}",
             keys,
         )
+        first_uses = {prompt: entry.start for entry in reversed(list(entries.values())) for prompt in entry.prompts}
+        for prompt, start in first_uses.items():
+            if prompt.text is not None:
+                Records(self._db).claim("prompt", prompt.label, {"text": prompt.text, "since": start})
         for (hour, cohort), change in changes.items():
             self._roll_up(hour, clean(_text(cohort)), change)
 

@@ -53,6 +53,7 @@ def result_body(result: Result) -> str:
         "steps": result.steps,
         "usage": _usage_row(result.usage),
         "models": result.models or None,
+        "prompts": result.prompts or None,
         "untraced": result.untraced,
         "messages": result.messages or None,
         "labels": result.labels or None,
@@ -65,8 +66,8 @@ def read_result(case: str, trial: int, trace_id: str, body: str) -> Result:
     fields = json.loads(body)
     fields["verdicts"] = tuple(map(_verdict, fields["verdicts"]))
     fields["usage"] = _usage(fields.get("usage"))
-    fields["messages"] = tuple(fields.get("messages", ()))
-    fields["models"] = tuple(fields.get("models", ()))
+    for name in ("messages", "models", "prompts"):
+        fields[name] = tuple(fields.get(name, ()))
     return Result(case=case, trial=trial, trace_id=trace_id, **fields)
 
 

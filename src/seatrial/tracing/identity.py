@@ -1,12 +1,15 @@
-"""Whose trace it is, and of which release, in every convention's words."""
+"""Whose trace it is, and of which release and prompts, in every convention's words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from seatrial.model.spans import RawSpan
+from seatrial.model.spans import PromptVersion, RawSpan
 from seatrial.values import as_text, parsed
 
 USER, SESSION, RELEASE, TAGS = "user.id", "session.id", "service.version", "tag.tags"
+
+PROMPTS = "seatrial.prompts"
+_LANGFUSE_PROMPT = "langfuse.observation.prompt.name"
 
 _PROPERTIES = ("traceloop.association.properties.", "ai.telemetry.metadata.", "langsmith.metadata.")
 _NAMES = {
@@ -14,6 +17,7 @@ _NAMES = {
     "session": (SESSION, "gen_ai.conversation.id", "langfuse.session.id", "wandb.thread_id", "mlflow.trace.session"),
     "release": (RELEASE, "langfuse.release"),
     "tags": (TAGS, "langfuse.trace.tags", "langsmith.span.tags", "braintrust.tags"),
+    "prompts": (PROMPTS, _LANGFUSE_PROMPT),
 }
 _FREE_NAMES = {
     "user": ("user_id", "userId"),
@@ -32,6 +36,7 @@ def read_identity(spans: Sequence[RawSpan]) -> dict[str, Any]:
     """Trace fields. The earliest span that gives one wins, then the program's own attributes; tags add up."""
     found: dict[str, Any] = {}
     tags: dict[str, None] = {}
+    prompts: dict[str, PromptVersion] = {}
     for attributes in (*(span.attributes for span in spans), spans[0].resource or {} if spans else {}):
         if _FIELDS.keys().isdisjoint(attributes):
             continue
@@ -42,6 +47,20 @@ def read_identity(spans: Sequence[RawSpan]) -> dict[str, Any]:
                 listed = parsed(value)
                 names = listed if isinstance(listed, list | tuple) else as_text(listed).split(",")
                 tags |= dict.fromkeys(filter(None, (as_text(name).strip()[:_LONGEST] for name in names)))
+            elif field == "prompts":
+                prompts |= {prompt.label: prompt for prompt in _prompts(attributes)}
             else:
                 found.setdefault(field, as_text(value)[:_LONGEST])
-    return {**found, "tags": tuple(tags)[:100]} if tags else found
+    return {**found, "tags": tuple(tags)[:100], "prompts": tuple(prompts.values())[:100]}
+
+
+def _prompts(attributes: Mapping[str, Any]) -> Iterator[PromptVersion]:
+    if name := attributes.get(_LANGFUSE_PROMPT):
+        yield PromptVersion(
+            as_text(name)[:_LONGEST], as_text(attributes.get("langfuse.observation.prompt.version"))[:_LONGEST]
+        )
+    stamped = parsed(attributes.get(PROMPTS))
+    for item in stamped if isinstance(stamped, list) else ():
+        match item:
+            case {"name": str(name), "version": str(version), "text": str() | None as text}:
+                yield PromptVersion(name[:_LONGEST], version[:_LONGEST], text)

@@ -49,6 +49,7 @@ def summarise(trace: Trace, trial: TrialOf | None) -> TraceSummary:
     labels |= {"run": trial.run, "case": trial.case} if trial else {}
     facets.update(f"{facet}={value}" for facet, value in labels.items() if value is not None)
     facets.update([*(f"tag={tag}" for tag in trace.tags), *(f"failed={check}" for check in failed)])
+    facets.update(f"prompt={written}" for prompt in trace.prompts for written in (prompt.name, prompt.label))
     asked, answered = trace.exchange
     usage = trace.usage
     listing = {

@@ -1,0 +1,52 @@
+"""The command that serves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from seatrial.cli.console import store_option
+from seatrial.errors import SeatrialError
+
+
+@click.command()
+@store_option
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=4318, show_default=True, metavar="N", help="For HTTP.")
+@click.option("--grpc-port", type=click.IntRange(0, 65535), metavar="N", help="For gRPC; 0 for none.  [default: 4317]")
+@click.option("--forward", metavar="URL", help="Pass traces and metrics on to this OTLP endpoint.")
+@click.option(
+    "--forward-header", multiple=True, metavar="NAME=VALUE", help="For that endpoint. ${VARIABLE} hides a secret."
+)
+def serve(forward: str | None, forward_header: Sequence[str], **options: Any) -> None:
+    """Receive traces over OTLP, and answer questions about them."""
+    import logging
+    import signal
+
+    from seatrial.web import server
+
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("seatrial").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        server.serve(server.Serving(forward=_destination(forward, forward_header), **options))
+    except SeatrialError as error:
+        click.echo(f"error: {error}", err=True)
+        raise SystemExit(2) from error
+
+
+def _destination(url: str | None, headers: Sequence[str]) -> Any:
+    if url is None:
+        if headers:
+            raise SeatrialError("--forward-header needs --forward URL.")
+        return None
+    from seatrial.exporting.destination import Destination
+    from seatrial.validation import from_environment
+
+    if not all("=" in header for header in headers):
+        raise SeatrialError("write --forward-header as NAME=VALUE.")
+    pairs = (header.partition("=") for header in headers)
+    return Destination(url, {name.strip(): from_environment(value.strip()) for name, _, value in pairs}, compress=True)
+
+
+COMMANDS = (serve,)

@@ -1,0 +1,81 @@
+"""Prompts from files, and which spans use them."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from opentelemetry import trace as otel
+
+from seatrial.errors import SeatrialError
+from seatrial.model.spans import PromptVersion
+from seatrial.tracing import identity
+from seatrial.values import dumps, parsed
+
+# What a template's own syntax may have replaced: {name}, {{ name }}, {% tag %}, $name, ${name} and %(name)s.
+_PLACEHOLDER = re.compile(r"\{[{%].*?[%}]\}|\$?\{[^{}\n]*\}|\$\w+|%\(\w+\)\w|[{}\n]")
+_LEAST_CHARACTERS = 12
+_MOST_LOADED = 200
+
+
+class _Loaded:
+    def __init__(self, prompt: PromptVersion) -> None:
+        self.prompt = prompt
+        pieces = sorted(
+            {piece.strip() for piece in _PLACEHOLDER.split(prompt.text or "")} - {""}, key=len, reverse=True
+        )
+        self.size = sum(map(len, pieces))
+        # A span holds its messages as text, or as JSON in either of its spellings.
+        self._spellings = [{piece, dumps(piece)[1:-1], json.dumps(piece)[1:-1]} for piece in pieces]
+
+    def is_in(self, text: str) -> bool:
+        return self.size >= _LEAST_CHARACTERS and all(any(form in text for form in forms) for forms in self._spellings)
+
+    def is_part_of(self, other: "_Loaded") -> bool:
+        return self.size < other.size and self.is_in(other.prompt.text or "")
+
+
+_loaded: dict[str, _Loaded] = {}
+
+
+def prompt(path: str | os.PathLike[str], *, name: str | None = None) -> str:
+    """The file's text. Its name and content version are stamped on the current span, and on any that quotes it.
+
+    A relative path is looked for beside the calling file, then in the working folder.
+    """
+    beside = Path(sys._getframe(1).f_globals.get("__file__", "")).parent / path
+    file = beside if beside.is_file() else Path(path)
+    try:
+        text = file.read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error.strerror
+        raise SeatrialError(
+            f"{file}: the prompt cannot be read: {cause}. It was also looked for in {beside.parent}."
+        ) from error
+    version = PromptVersion.of(name or file.stem, text)
+    if version.label not in _loaded:
+        _loaded[version.label] = _Loaded(version)
+        if len(_loaded) > _MOST_LOADED:
+            _loaded.pop(next(iter(_loaded)), None)
+    current = otel.get_current_span()
+    current.set_attribute(identity.PROMPTS, _stamp(getattr(current, "attributes", None) or {}, [version]))
+    return text
+
+
+def _stamp(attributes: Mapping[str, Any], prompts: list[PromptVersion]) -> str:
+    earlier = parsed(attributes.get(identity.PROMPTS))
+    kept = earlier if isinstance(earlier, list) else []
+    return dumps([*kept, *(written for item in prompts if (written := item._asdict()) not in kept)])
+
+
+def stamp(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Prompts are mostly loaded at import, outside any span, so the spans that use one are known by its text."""
+    if _loaded:
+        said = "\n".join(value for key, value in attributes.items() if type(value) is str and key != identity.PROMPTS)
+        found = [item for item in list(_loaded.values()) if item.is_in(said)]
+        if used := [item.prompt for item in found if not any(item.is_part_of(other) for other in found)]:
+            attributes[identity.PROMPTS] = _stamp(attributes, used)
+    return attributes
