@@ -47,7 +47,8 @@ def test_links_lead_somewhere():
 def test_the_whole_public_surface_is_documented():
     flags = {
         flag
-        for command in main.commands.values()
+        for top in main.commands.values()
+        for command in (top, *getattr(top, "commands", {}).values())
         for option in command.params
         for flag in option.opts
         if flag[:2] == "--"

@@ -18,7 +18,7 @@ from seatrial.ingest.protocol import Protocol, RequestError
 from seatrial.ingest.receiver import Receiver
 from seatrial.serving.backend import Backend
 from seatrial.store import StoreError
-from seatrial.web import api
+from seatrial.web import api, pages
 from seatrial.web.replies import backend_of, json_reply
 
 
@@ -67,7 +67,7 @@ def _failed(request: Request, error: Exception) -> Response:
 def make_app(backend: Backend, *, local_only: bool) -> Starlette:
     receiving = [Route(path, functools.partial(_receive, read), methods=["POST"]) for path, read in otlp.ROUTES.items()]
     app = Starlette(
-        routes=[*receiving, *api.ROUTES],
+        routes=[*receiving, *api.ROUTES, *pages.ROUTES],
         middleware=[Middleware(_Guard, local_only=local_only)],
         exception_handlers=dict.fromkeys((HTTPException, SeatrialError, RequestError), _failed),
     )

@@ -1,0 +1,5 @@
+"""The web interface."""
+
+from starlette.routing import BaseRoute
+
+ROUTES: list[BaseRoute] = []
