@@ -18,7 +18,8 @@ from seatrial.errors import SeatrialError
 @click.option(
     "--forward-header", multiple=True, metavar="NAME=VALUE", help="For that endpoint. ${VARIABLE} hides a secret."
 )
-def serve(forward: str | None, forward_header: Sequence[str], **options: Any) -> None:
+@click.option("--watch", multiple=True, metavar="FILE", help="Check production traces and raise alerts, as this says.")
+def serve(forward: str | None, forward_header: Sequence[str], watch: Sequence[str], **options: Any) -> None:
     """Receive traces over OTLP, and answer questions about them."""
     import logging
     import signal
@@ -29,7 +30,7 @@ def serve(forward: str | None, forward_header: Sequence[str], **options: Any) ->
     logging.getLogger("seatrial").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        server.serve(server.Serving(forward=_destination(forward, forward_header), **options))
+        server.serve(server.Serving(forward=_destination(forward, forward_header), watches=_watches(watch), **options))
     except SeatrialError as error:
         click.echo(f"error: {error}", err=True)
         raise SystemExit(2) from error
@@ -47,6 +48,19 @@ def _destination(url: str | None, headers: Sequence[str]) -> Any:
         raise SeatrialError("write --forward-header as NAME=VALUE.")
     pairs = (header.partition("=") for header in headers)
     return Destination(url, {name.strip(): from_environment(value.strip()) for name, _, value in pairs}, compress=True)
+
+
+def _watches(paths: Sequence[str]) -> Any:
+    if not paths:
+        return ()
+    from seatrial.watching import Watch
+
+    watches: dict[str, Watch] = {}
+    for path in paths:
+        watch = Watch(path)
+        if watches.setdefault(watch.name, watch) is not watch:
+            raise SeatrialError(f"{path}: another watch is called {watch.name!r} too. Give this one its own 'name'.")
+    return tuple(watches.values())
 
 
 COMMANDS = (serve,)

@@ -52,7 +52,7 @@ class Finding(NamedTuple):
 
 
 def find_all(store: Store, wanted: TraceFilter, totals: Totals, periods: Mapping[int, Totals]) -> list[Finding]:
-    return [*_dead_caches(store, wanted, totals), *_stops(totals), *_refusals(periods), *_loops(store, wanted, totals)]
+    return [*dead_caches(store, wanted, totals), *_stops(totals), *_refusals(periods), *_loops(store, wanted, totals)]
 
 
 def _stopped(calls: Tally, reason: str) -> tuple[int, int]:
@@ -118,7 +118,7 @@ def _loops(store: Store, wanted: TraceFilter, totals: Totals) -> Iterator[Findin
         yield Finding("loop", f"The tool {tool} is called in a loop", evidence, cure, {"loop": tool})
 
 
-def _dead_caches(store: Store, wanted: TraceFilter, totals: Totals) -> Iterator[Finding]:
+def dead_caches(store: Store, wanted: TraceFilter, totals: Totals) -> Iterator[Finding]:
     """Only calls that report cache counts are looked at: of the others, nothing is known."""
     unread = [
         (model, tally) for model, tally in totals.each("model").items() if tally["long"] >= _LEAST and not tally["read"]

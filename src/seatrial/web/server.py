@@ -18,6 +18,7 @@ from seatrial.web.app import is_loopback, make_app
 
 if TYPE_CHECKING:
     from seatrial.exporting.destination import Destination
+    from seatrial.watching import Watch
 
 log = logging.getLogger("seatrial")
 
@@ -33,6 +34,7 @@ class Serving:
     grpc_port: int | None = None
     """None for the usual one, if the extra is installed and HTTP is on its usual port too. 0 for none."""
     forward: "Destination | None" = None
+    watches: "tuple[Watch, ...]" = ()
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
@@ -63,6 +65,13 @@ def serve(settings: Serving) -> None:
 
             running.callback(Forwarder(backend, settings.forward).stop, _STOP_SECONDS)
             log.info("Forwarding to %s", settings.forward.name)
+        for watch in settings.watches:
+            from seatrial.watching import Watcher
+
+            watcher = Watcher(watch, backend.location)
+            watcher.start()
+            running.callback(watcher.stop, _STOP_SECONDS)
+            log.info("Watching %s", watch.summary)
         log.info("Serving %s at http://%s", backend.location, settings.address(listener.getsockname()[1]))
         # Spans make many objects and no cycles, and the collector's passes over them would take a fifth of the time.
         gc.freeze()

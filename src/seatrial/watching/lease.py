@@ -1,0 +1,52 @@
+"""Of the servers that share a store, one at a time does a watch's work."""
+
+import threading
+import time
+
+from seatrial.store import Store
+
+LEASE_SECONDS = 30
+
+
+class LeaseLostError(Exception):
+    """Another server has taken over."""
+
+
+class Lease:
+    """Terms are numbered, and each is won by a claim. Its record says until when its holder will be waited for."""
+
+    def __init__(self, store: Store, watch: str, seconds: float = LEASE_SECONDS) -> None:
+        self._records, self._kind, self._seconds = store.records, f"watch_lease:{watch}", seconds
+        self._term: str | None = None
+        self._renewed = 0.0
+        self._lock = threading.Lock()
+
+    def take(self) -> bool:
+        terms = self._records.all(self._kind)
+        last = max(terms, default="0")
+        if terms.get(last, 0) > time.time():
+            return False
+        term = f"{int(last) + 1:012d}"
+        if not self._records.claim(self._kind, term, time.time() + self._seconds):
+            return False
+        self._term, self._renewed = term, time.time()
+        for earlier in terms:
+            self._records.remove(self._kind, earlier)
+        return True
+
+    def keep(self, *, surely: bool = False) -> None:
+        """Raises LeaseLostError. It is cheap enough to call often, and asks the store every time only if `surely`."""
+        with self._lock:
+            due = abs(time.time() - self._renewed) > self._seconds / 6
+            if self._term is None or ((due or surely) and max(self._records.all(self._kind), default="") != self._term):
+                self._term = None
+                raise LeaseLostError
+            if due:
+                self._records.put(self._kind, self._term, time.time() + self._seconds)
+                self._renewed = time.time()
+
+    def release(self) -> None:
+        with self._lock:
+            if self._term is not None:
+                self._records.put(self._kind, self._term, 0)
+                self._term = None
