@@ -110,6 +110,8 @@ class Case:
     known_failure: Annotated[Text | None, BeforeValidator(_reason)] = None
     """Why this case is excused from the gate."""
     checks: Annotated[tuple[Any, ...], BeforeValidator(one_or_many)] = ()
+    origin: Text | None = None
+    """The id of the trace that it was captured from."""
     metadata: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="wrap")

@@ -23,13 +23,17 @@ _HEADINGS = {
     **dict.fromkeys(("expected", "expected_output", "expected_answer"), "reference"),
     "case_id": "id",
 }
-_EVERYDAY_WORDS = ("user", "outcome", "sources", "turns")
+_EVERYDAY_WORDS = ("user", "outcome", "sources", "turns", "origin", "replay")
+# People have columns of these names for notes of their own, which are told from the field by their shape.
+_SHAPES = {"user": r"\{", "outcome": r"\{", "origin": r"[0-9a-f]{32}$", "replay": r"\["}
 _NOTHING = ("-", "–", "—", "n/a", "na", "null", "nan")
 _BULLET = re.compile(r"^\s*(?:[-–*·]\s+|[•▪◦●‣]\s*)", re.MULTILINE)
 _NUMBERING = re.compile(r"^\s*\d{1,2}[.)]\s+", re.MULTILINE)
 _QUOTED = r"""(?:"[^"]+"|“[^”]+”|„[^“]+“|«[^»]+»|「[^」]+」|‘[^’]+’|'[^']+'|`[^`]+`)"""
 _SEPARATORS = r"\n;|；｜•"
 _RULE = re.compile(r"[-=_:\s]*")
+NOT_TEXT_TO_A_SHEET = re.compile(r"\s*(?:[=+\-@＝＋－＠]|(?:0\d+|\d{12,}|\d+[eE]\d+)$)")
+"""A spreadsheet would run such a cell, or round it. A tab before it keeps it text, and is no part of it."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class Columns:
     def records(self, table: Iterator[Row]) -> Iterator[tuple[dict[str, Any], Place]]:
         header, place = next(table)
         with place.reporting():
-            names = self._names(header)
+            names = self.names(header)
         if extra := [name for name in names if name and name not in self.fields]:
             self.notify(f"{place.file}: kept as metadata, and not checked: {', '.join(extra)}")
         for cells, place in table:
@@ -88,7 +92,7 @@ class Columns:
             except InvalidValueError as error:
                 raise place.explain(error) from error
 
-    def _names(self, header: list[str]) -> list[str]:
+    def names(self, header: list[str]) -> list[str]:
         folded = [key_name(cell) for cell in header]
         names: list[str] = []
         for cell, name in zip(header, folded, strict=True):
@@ -112,8 +116,7 @@ class Columns:
         for number, (name, cell) in enumerate(itertools.zip_longest(names, cells, fillvalue=""), start=1):
             if not cell.strip():
                 continue
-            # People have columns of these names for notes of their own.
-            if name not in self.fields or (name in ("user", "outcome") and not cell.lstrip().startswith("{")):
+            if name not in self.fields or (name in _SHAPES and not re.match(_SHAPES[name], cell.strip())):
                 extra[name.removeprefix("metadata.") or f"column {number}"] = cell.removeprefix(BROKEN_CELL).strip()
             elif cell.startswith(BROKEN_CELL):
                 what = cell.removeprefix(BROKEN_CELL)
@@ -131,14 +134,14 @@ class Columns:
     def _value(self, name: str, cell: str) -> Any:
         text = cell.strip()
         if name in ("input", "output"):
-            return cell
+            return cell.removeprefix("\t") if NOT_TEXT_TO_A_SHEET.match(cell) else cell
         if name in ("id", "case", "category", "reference"):
             return text
         if text.casefold() in _NOTHING:
             return None
         if name in ("metadata", "labels", "messages", "sources"):
             return parsed(text)
-        if name in ("user", "outcome"):
+        if name in ("user", "outcome", "replay"):
             return parse_yaml(text)
         if name == "turns":
             return parsed(text) if isinstance(parsed(text), list) else _split(text, r"\n")

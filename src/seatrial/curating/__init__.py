@@ -1,0 +1,1 @@
+"""Growing a suite: cases from traces, samples and other files."""
