@@ -1,5 +1,6 @@
 """The commands that look at what is stored."""
 
+import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,9 +83,16 @@ def runs(console: Console, limit: int, store: str | None) -> int:
     return 0
 
 
+def _without_model(taken: str, other: str) -> tuple[str, ...]:
+    """A bare `--judge` takes the run after it for its model. Which side that is, only the words' order tells."""
+    if ":" in taken and not Path(taken).exists():
+        return (other,)
+    words = sys.argv[: sys.argv.index("--judge")] if "--judge" in sys.argv else []
+    return (other, taken) if other in words[1:] else (taken, other)
+
+
 @command
-@click.argument("old")
-@click.argument("new")
+@click.argument("sides", nargs=-1, metavar="OLD NEW")
 @click.option(
     "--judge",
     is_flag=False,
@@ -97,8 +105,7 @@ def runs(console: Console, limit: int, store: str | None) -> int:
 @markdown_option
 def compare(
     console: Console,
-    old: str,
-    new: str,
+    sides: tuple[str, ...],
     judge: str | None,
     suite: str | None,
     variant: str | None,
@@ -114,7 +121,11 @@ def compare(
     from seatrial.reports.sources import read_side
     from seatrial.store import Store
 
-    compared = Compared(*(read_side(side, variant, lambda: Store(store, create=False)) for side in (old, new)))
+    if judge and len(sides) == 1:
+        sides, judge = _without_model(judge, sides[0]), ""
+    if len(sides) != 2:
+        raise SeatrialError("name two runs, the older first, as in: seatrial compare OLD NEW")
+    compared = Compared(*(read_side(side, variant, lambda: Store(store, create=False)) for side in sides))
     if judge is None:
         console.report(compared.json, compared.text)
         write_markdown(lambda: comparison_markdown(compared), markdown)

@@ -33,7 +33,8 @@ check_option = click.option(
 
 def run_options(function: Callable[..., int]) -> Callable[..., int]:
     junit_option = click.option("--junit", type=_FILE, help="Write a JUnit XML report.")
-    return concurrency_option(max_cost_option(junit_option(markdown_option(function))))
+    html_option = click.option("--html", type=_FILE, help="Write a report as one self-contained page.")
+    return concurrency_option(max_cost_option(junit_option(html_option(markdown_option(function)))))
 
 
 def make_control(console: Console, options: dict[str, Any]) -> "Control":
@@ -85,6 +86,12 @@ def _report(console: Console, runs: "Sequence[Run]", control: "Control", options
         console.report(lambda: {"variants": variants}, lambda: comparison.variants_text(runs))
     if options["junit"]:
         write_file(options["junit"], junit.junit_xml(runs))
+    if options["html"]:
+        from seatrial.store import Store
+        from seatrial.web.pages.report import html_report
+
+        with Store(options["store"], create=False) as store:
+            write_file(options["html"], html_report(runs, store))
     write_markdown(lambda: markdown.runs_markdown(runs), options["markdown"])
     for run in runs:
         if run.gate.verdict == "inconclusive" and console.as_json:

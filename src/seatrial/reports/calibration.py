@@ -4,11 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from seatrial.calibration.measure import BAR, Calibration
+from seatrial.calibration.labels import corrected, items_in_run
+from seatrial.calibration.measure import BAR, Calibration, Scale, calibrate
 from seatrial.gate.figures import percent
+from seatrial.model.runs import RunRecord
+from seatrial.reports.run import load_run
 from seatrial.reports.text import harmless, interval, points, table, wrapped
 from seatrial.stats.agreement import Estimate
 from seatrial.stats.rates import Rate
+from seatrial.store import Store
 from seatrial.values import as_text, jsonable, plural, shorten
 
 _ROWS = {
@@ -73,15 +77,25 @@ class CalibrationReport:
         left_out = f"; {found.unreadable:,} unreadable, and left out" if found.unreadable else ""
         sections = (
             [f"{self.title}: {plural(found.n, 'pair')} of labels{left_out}"],
-            table(self._figures(), "<>>" + ">" * bool(self.before)),
-            _confusion(found.confusion),
-            self._tests(),
+            table(self.figures(), "<>>" + ">" * bool(self.before)),
+            _confusion(self.confusion()),
+            self.tests(),
             _disagreements(found.disagreements),
             [wrapped(standing(found), "Verdict: ", 2)],
         )
         return harmless("\n\n".join("\n".join(lines) for lines in sections if lines))
 
-    def _figures(self) -> list[Sequence[str]]:
+    def confusion(self) -> list[tuple[str, list[int]]]:
+        """For each of people's labels, how often the check gave each, in the same order."""
+        counts = self.calibration.confusion
+        classes = sorted({*counts, *(name for row in counts.values() for name in row)})
+        names = {"0": "fail", "1": "pass"} if set(classes) <= {"0", "1"} else {}
+        return [
+            (shorten(names.get(human, human), 20), [counts.get(human, {}).get(judge, 0) for judge in classes])
+            for human in classes
+        ]
+
+    def figures(self) -> list[Sequence[str]]:
         rows: list[Sequence[str]] = [("", "Value", "95% interval", *["Before"] * bool(self.before))]
         for key, label in _ROWS.items():
             if found := getattr(self.calibration, key):
@@ -89,7 +103,7 @@ class CalibrationReport:
                 rows.append((label, f"{found.value:.3f}", f"{found.low:.3f} to {found.high:.3f}", *earlier))
         return rows
 
-    def _tests(self) -> list[str]:
+    def tests(self) -> list[str]:
         found, lines = self.calibration, []
         if bias := found.length_bias:
             leaning = (
@@ -120,20 +134,30 @@ class CalibrationReport:
         return lines
 
 
+def report_on_run(record: RunRecord, check: str, label: str, scale: Scale, store: Store) -> CalibrationReport:
+    items = items_in_run(store, record, check, label, scale)
+    found = calibrate(items, Scale())
+    counts = load_run(record, store).summary.checks.get(check)
+    rate = corrected(counts.pass_rate, items)[0] if counts and found.n < counts.scored else None
+    return CalibrationReport(f"{check} against {label}, in run {record.id}", found, rate)
+
+
+def keep_calibration(record: RunRecord, check: str, found: Calibration, store: Store) -> None:
+    """So that later runs with this prompt and judge can show it."""
+    if version := record.judged.get(check):
+        kept = {"version": version, "verdict": found.verdict, "standing": standing(found)}
+        store.add_calibration(record.suite, check, kept)
+
+
 def _json(calibration: Calibration) -> dict[str, Any]:
     values = {field.name: getattr(calibration, field.name) for field in fields(calibration)}
     return {key: value._asdict() if isinstance(value, Estimate) else jsonable(value) for key, value in values.items()}
 
 
-def _confusion(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
-    classes = sorted({*counts, *(name for row in counts.values() for name in row)})
-    names = {"0": "fail", "1": "pass"} if set(classes) <= {"0", "1"} else {}
-    head = ["Person \\ check", *(shorten(names.get(name, name), 20) for name in classes)]
-    rows = [
-        [label, *(f"{counts.get(human, {}).get(judge, 0):,}" for judge in classes)]
-        for human, label in zip(classes, head[1:], strict=True)
-    ]
-    return table([head, *rows], "<" + ">" * len(classes)) if 0 < len(classes) <= 6 else []
+def _confusion(rows: Sequence[tuple[str, list[int]]]) -> list[str]:
+    head = ["Person \\ check", *(name for name, _ in rows)]
+    written = [[name, *(f"{count:,}" for count in counts)] for name, counts in rows]
+    return table([head, *written], "<" + ">" * len(rows)) if 0 < len(rows) <= 6 else []
 
 
 def _disagreements(items: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -38,14 +38,15 @@ def judging_of(record: RunRecord, summary: Summary, store: Store) -> Judging:
     trials = labelled(store, record.id, HUMAN) if has_labels else ()
     items = [Item(result.trace_id, human, result.status, result.case) for result, human in trials]
     return Judging(
-        {name: _calibration(name, version, record, store) for name, version in record.judged.items()},
+        {name: calibration_of(name, record, store) for name in record.judged},
         kinship(record.judge_models, summary.judged.models),
         *corrected(summary.counts.pass_rate, items),
     )
 
 
-def _calibration(check: str, version: str, record: RunRecord, store: Store) -> dict[str, Any]:
+def calibration_of(check: str, record: RunRecord, store: Store) -> dict[str, Any]:
     """The store's latest for this very prompt and judge; or else the baseline's, for a machine with an empty store."""
+    version = record.judged[check]
     known = [*store.calibrations(record.suite, check), *filter(None, [record.calibrations.get(check)])]
     if current := next((item for item in known if item["version"] == version), None):
         return current

@@ -53,7 +53,11 @@ def list_traces(
         raise SeatrialError(f"cursor: {quote(cursor)} is not one that a page gave as its 'next'.")
     found = store.traces.page(wanted, int(size) + 1, position and (int(position[1], 16), int(position[2], 16)))
     page = found[: int(size)]
-    return Listing(page, "{:x}-{:x}".format(*page[-1].position) if len(found) > len(page) else None)
+    return Listing(page, cursor_after(page[-1]) if len(found) > len(page) else None)
+
+
+def cursor_after(item: Listed) -> str:
+    return "{:x}-{:x}".format(*item.position)
 
 
 def _json(item: Listed) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """One trace, as a tree and as JSON."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from seatrial.gate.figures import amount
@@ -12,7 +12,7 @@ from seatrial.reports.run_json import usage_json, verdict_json
 from seatrial.reports.text import harmless, screen_width, usage_text, wrapped
 from seatrial.store.chunks import StoredTrace
 from seatrial.tracing.dialects import native
-from seatrial.tracing.messages import has_turns, spoken
+from seatrial.tracing.messages import has_turns, is_chat, read_messages, spoken
 from seatrial.values import as_text, jsonable, plural, shorten
 
 _MAX_INDENT = 20
@@ -86,8 +86,10 @@ def trace_text(stored: StoredTrace) -> str:
         indent = "|  " * min(depth, _MAX_INDENT)
         lines.append(f"{indent[:-3]}{'+- ' if depth else ''}{_title(span)}")
         room = max(30, screen_width() - len(indent) - 12)
-        lines += [f"{indent}{label + ':':<5} {shorten(text, room)}" for label, text in _contents(span)]
-    if result and has_turns(result.messages):
+        for label, text in _contents(span):
+            is_goal = label == "in" and span.parent_id is None and result and text == goal_of(result)
+            lines.append(f"{indent}{('goal' if is_goal else label) + ':':<5} {shorten(text, room)}")
+    if result and _is_dialogue(result):
         lines += [
             "",
             *(wrapped(shorten(item["content"], 600), f"{item['role']:>9}: ") for item in spoken(result.messages)),
@@ -97,18 +99,53 @@ def trace_text(stored: StoredTrace) -> str:
     return harmless("\n".join(lines))
 
 
+def goal_of(result: Result) -> str | None:
+    """A simulated user's. It stands in for a case's missing input, but the agent never sees it."""
+    user = result.fields.get("user")
+    return user.get("goal") if isinstance(user, Mapping) else user
+
+
+def _is_dialogue(result: Result) -> bool:
+    return has_turns(result.messages) or bool(result.messages and goal_of(result))
+
+
+def expectations(result: Result) -> list[tuple[str, Any]]:
+    """What a person needs in order to judge a trial, besides the trial."""
+    keys = ("reference", "expected_facts", "forbidden_facts")
+    given = [("goal", goal_of(result)), *((key.replace("_", " "), result.fields.get(key)) for key in keys)]
+    return [(name, value) for name, value in given if value is not None]
+
+
+def conversation(trace: Trace, result: Result | None = None) -> list[Message]:
+    """The fullest account there is: a trial's own messages, the last model call's, or else one made from the steps."""
+    if result and result.messages and (_is_dialogue(result) or any("tool_calls" in item for item in result.messages)):
+        return list(result.messages)
+    last = trace.model_calls[-1] if trace.model_calls else None
+    told: list[Message] = [*(last.input or ()), *(last.output or ())] if last else []
+    asked, answered = (result.input, result.output) if result else trace.exchange
+    is_whole = sum(len(item.get("tool_calls", ())) for item in told) >= len(trace.tool_calls)
+    if is_whole and any(item["role"] == "user" for item in told):
+        is_told = answered is None or told[-1]["content"] == as_text(answered)
+        return told if is_told else [*told, {"role": "assistant", "content": as_text(answered)}]
+    messages = [] if asked is None else read_messages(asked if is_chat(asked) else [as_text(asked)])
+    for call in trace.tool_calls:
+        request = {"id": None, "name": call.name, "arguments": call.arguments}
+        outcome = as_text(call.error or ("" if call.result is None else call.result))
+        messages += [
+            {"role": "assistant", "content": "", "tool_calls": [request]},
+            {"role": "tool", "content": outcome, "is_error": call.error is not None},
+        ]
+    return messages if answered is None else [*messages, {"role": "assistant", "content": as_text(answered)}]
+
+
 def blind_text(result: Result, trace: Trace) -> str:
     """A trial for a person to label: all that was asked, done and answered, and no verdict."""
-    expected = [
-        (key.replace("_", " "), result.fields[key])
-        for key in ("reference", "expected_facts", "forbidden_facts")
-        if key in result.fields
-    ]
+    expected = expectations(result)
     calls = [
         ("tool", shorten(f"{call.name} {as_text(call.arguments)} -> {as_text(call.error or call.result)}", 300))
         for call in trace.tool_calls
     ]
-    if has_turns(result.messages):
+    if _is_dialogue(result):
         blocks = [*expected, *calls, *((item["role"], item["content"]) for item in spoken(result.messages))]
     else:
         blocks = [

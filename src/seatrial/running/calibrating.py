@@ -5,13 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from seatrial.calibration.labels import corrected, items_in_run, labelled, verdict_of
+from seatrial.calibration.labels import items_in_run, labelled, verdict_of
 from seatrial.calibration.measure import Scale, calibrate, read_label
 from seatrial.errors import SeatrialError, suggest
-from seatrial.gate.summary import Summary
 from seatrial.model.runs import RunRecord
-from seatrial.reports.calibration import CalibrationReport, standing
-from seatrial.reports.run import run_settings
+from seatrial.reports.calibration import CalibrationReport, keep_calibration, report_on_run
 from seatrial.running.control import Control
 from seatrial.running.evaluation import as_suite
 from seatrial.running.grading import Grading
@@ -29,16 +27,9 @@ def only_judged_check(record: RunRecord) -> str:
 
 
 def calibrate_run(record: RunRecord, check: str, label: str, scale: Scale, store: Store) -> CalibrationReport:
-    """The result is kept, so that later runs with this prompt and judge can show it."""
-    items = items_in_run(store, record, check, label, scale)
-    found = calibrate(items, Scale())
-    if version := record.judged.get(check):
-        store.add_calibration(
-            record.suite, check, {"version": version, "verdict": found.verdict, "standing": standing(found)}
-        )
-    counts = Summary(store.results(record.id), run_settings(record)[1]).checks.get(check)
-    rate = corrected(counts.pass_rate, items)[0] if counts and found.n < counts.scored else None
-    return CalibrationReport(f"{check} against {label}, in run {record.id}", found, rate)
+    report = report_on_run(record, check, label, scale, store)
+    keep_calibration(record, check, report.calibration, store)
+    return report
 
 
 def rejudge(

@@ -1,5 +1,6 @@
 """What the routes share."""
 
+import getpass
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,6 +23,14 @@ def indexed(request: Request) -> Iterator[tuple[Store, int]]:
     backend = backend_of(request)
     with backend.reading() as store:
         yield store, backend.writer.wait_for_index(store)
+
+
+def author_of(request: Request) -> str:
+    """Whose name a label from this request carries: the account that runs the server, as with `seatrial label`."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "unknown"
 
 
 def json_reply(data: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

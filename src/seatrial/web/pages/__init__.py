@@ -1,5 +1,9 @@
-"""The web interface."""
+"""The web interface. Each module is a page or two; `rendering` has what they share."""
 
 from starlette.routing import BaseRoute
 
-ROUTES: list[BaseRoute] = []
+from seatrial.web.pages import compare, judges, overview, rendering, review, runs, trace, traces
+
+ROUTES: list[BaseRoute] = [
+    route for module in (rendering, overview, traces, trace, runs, compare, review, judges) for route in module.ROUTES
+]

@@ -1,0 +1,59 @@
+"""Made-up customers for the helpdesk, traced as production is. `python traffic.py [VISITS]` writes to the store."""
+
+import contextlib
+import random
+import sys
+
+import helpdesk
+import shop
+
+import seatrial
+
+VISITS = [
+    ["Where is my order A-1002?", "Can I still cancel A-1002?", "How long do I have to return something?"],
+    ["The tent from order A-1001 leaks. I want a refund.", "How much is a new trail tent?"],
+    ["Any news on A-1003?", "Please cancel order A-1003."],
+    ["I want a refund.", "Refund order A-1004, please.", "Let me talk to a human."],
+    ["Can I buy a camp stove today?", "When is shipping free?"],
+    ["The kayak arrived cracked. Refund A-1006."],
+    ["How many water filters do you have left?"],
+    ["Where is order A-9999?"],
+    ["¿Cuánto cuesta el saco de dormir?"],
+]
+UNHELPFUL = ("What do you need?", "could not find", "cannot be")
+
+chance = random.Random(7)
+
+
+class ShakyOrders(dict):
+    """An order database that times out now and then."""
+
+    outages = 0.0
+
+    def get(self, key, default=None):
+        if chance.random() < self.outages:
+            raise TimeoutError("the order database did not answer")
+        return super().get(key, default)
+
+
+@seatrial.trace(name="helpdesk")
+def reply(question: str) -> str:
+    seatrial.identify(user=f"customer-{visit % 40}", session=f"visit-{visit}", release=release)
+    answer = helpdesk.answer(question)
+    if chance.random() < 0.6:
+        let_down = any(words in answer for words in UNHELPFUL)
+        seatrial.feedback(score=float(not let_down), comment="That did not help." if let_down else "")
+    return answer
+
+
+if __name__ == "__main__":
+    seatrial.configure()
+    shop.SHOP["orders"] = orders = ShakyOrders(shop.SHOP["orders"])
+    visits = int(sys.argv[1]) if sys.argv[1:] else 300
+    for visit in range(visits):
+        release, orders.outages = ("1.4.0", 0.02) if visit < 0.8 * visits else ("1.5.0", 0.35)
+        for question in chance.choice(VISITS):
+            with contextlib.suppress(TimeoutError):
+                reply(question)
+        if visit % 50 == 0:
+            seatrial.flush()

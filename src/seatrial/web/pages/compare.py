@@ -1,0 +1,138 @@
+"""Two runs side by side."""
+
+import itertools
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from seatrial.gate.comparison import Comparison, Pair
+from seatrial.model.spans import ToolCall
+from seatrial.model.trials import Result
+from seatrial.reports.comparison import Compared
+from seatrial.reports.run_text import reasons
+from seatrial.reports.sources import Side, in_store, run_side
+from seatrial.store import Store
+from seatrial.values import as_text, cut
+from seatrial.web.pages.formats import FOLD_AT, Marked, differences
+from seatrial.web.pages.history import baseline_of
+from seatrial.web.pages.links import Part
+from seatrial.web.pages.rendering import page, route
+from seatrial.web.pages.runs import run_named
+from seatrial.web.replies import indexed
+
+BASELINE = "baseline"
+_CASES, _CHOICES, _CALLS = 20, 100, 100
+
+
+class Attempt(NamedTuple):
+    """One side's trial of a case. A baseline has no trial, but keeps a passing answer with its tool calls."""
+
+    result: Result | None
+    answer: str
+    calls: list[str]
+
+
+class Changed(NamedTuple):
+    kind: str
+    pair: Pair
+    old: Attempt
+    new: Attempt
+
+    @property
+    def answers(self) -> list[Marked]:
+        words = (re.findall(r"\s*\S+", cut(side.answer, FOLD_AT)) for side in (self.old, self.new))
+        return [_joined(side) for side in differences(*words)]
+
+    @property
+    def calls(self) -> tuple[Marked, Marked]:
+        return differences(self.old.calls, self.new.calls)
+
+    @property
+    def reasons(self) -> list[list[str]]:
+        return [list(reasons(side.result)) if side.result else [] for side in (self.old, self.new)]
+
+
+def _joined(words: Marked) -> Marked:
+    runs = itertools.groupby(words, lambda word: word[1])
+    return [("".join(text for text, _ in group), differs) for differs, group in runs]
+
+
+def _changes(comparison: Comparison) -> list[tuple[str, Pair]]:
+    """The broken cases, then the others from the largest fall to the largest rise."""
+
+    def rise(pair: Pair) -> float:
+        return pair.new.passes / pair.new.scored - pair.old.passes / pair.old.scored
+
+    kinds = {pair.case: "broken" for pair in comparison.broken} | {pair.case: "fixed" for pair in comparison.fixed}
+    moved = sorted(filter(rise, comparison.pairs), key=lambda pair: (kinds.get(pair.case) != "broken", rise(pair)))
+    return [(kinds.get(pair.case) or ("worse" if rise(pair) < 0 else "better"), pair) for pair in moved]
+
+
+def _call_text(call: ToolCall) -> str:
+    """In a baseline's form, but with the keys sorted, since their order is no difference."""
+    arguments = call.arguments or ""
+    written = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False, sort_keys=True)
+    return str(cut(f"{call.name}({written})", 600))
+
+
+def _trials(side: Side, cases: Collection[str]) -> dict[str, list[Result]]:
+    found = defaultdict(list)
+    for result in side.run.results() if side.run and cases else ():
+        if result.case in cases:
+            found[result.case].append(result)
+    return found
+
+
+def _attempt(store: Store, side: Side, case: str, trials: list[Result], wanted: str) -> Attempt:
+    if not trials:
+        example = side.baseline.examples.get(case, {})
+        return Attempt(None, example.get("output", ""), example.get("tools", []))
+    result = min(trials, key=lambda result: result.status != wanted)
+    calls = store.chunks.trace(result.trace_id).trace.tool_calls[:_CALLS]
+    return Attempt(result, result.error or as_text(result.output), list(map(_call_text, calls)))
+
+
+def _sides(store: Store, old: str, new: str) -> tuple[Side, Side]:
+    """Only the store's runs and their suites' baselines: an address never names a file."""
+
+    def side(prefix: str) -> Side:
+        record = run_named(store, prefix)
+        return run_side(f"run {record.id}", in_store(record, store))
+
+    if old != BASELINE:
+        return side(old), side(new)
+    if (found := baseline_of(run_named(store, new), store)) is None:
+        raise HTTPException(404, "this run's suite has no baseline here. `seatrial accept` makes one.")
+    return Side("the baseline", found[0]), side(new)
+
+
+def compare(request: Request) -> Response:
+    asked = request.query_params
+    with indexed(request) as (store, _):
+        records = store.runs()
+        if not (asked.get("old") and asked.get("new")):
+            last = records[0] if records else None
+            before = next((other.id for other in records[1:] if last and other.suite == last.suite), BASELINE)
+            chosen = (before, last and last.id)
+            return page(request, "compare.html", records=records[:_CHOICES], chosen=chosen, compared=None)
+        old, new = _sides(store, asked["old"], asked["new"])
+        compared = Compared(old, new)
+        part = Part(_changes(compared.comparison), _CASES, asked.get("page"))
+        before_trials, after_trials = (_trials(side, {pair.case for _, pair in part.items}) for side in (old, new))
+        changed = []
+        for kind, pair in part.items:
+            was, now = ("pass", "fail") if kind in ("broken", "worse") else ("fail", "pass")
+            first = _attempt(store, old, pair.case, before_trials[pair.case], was)
+            changed.append(Changed(kind, pair, first, _attempt(store, new, pair.case, after_trials[pair.case], now)))
+    ids = [side.run.record.id if side.run else BASELINE for side in (old, new)]
+    choices = [record for index, record in enumerate(records) if index < _CHOICES or record.id in ids]
+    return page(request, "compare.html", records=choices, chosen=ids, compared=compared, part=part, changed=changed)
+
+
+ROUTES = [route("/compare", compare)]

@@ -1,0 +1,41 @@
+"""Runs as one HTML file that needs no server, no script and no network."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from seatrial.reports.comparison import variant_rows
+from seatrial.reports.run import Run
+from seatrial.reports.trace import conversation
+from seatrial.store import Store
+from seatrial.values import clean
+from seatrial.web.pages.formats import Folds
+from seatrial.web.pages.links import Here
+from seatrial.web.pages.rendering import render, static_text
+from seatrial.web.pages.runs import run_view
+from seatrial.web.pages.times import Clock
+
+MOST_CASES, MOST_TRIALS = 2000, 300
+
+
+def html_report(runs: Sequence[Run], store: Store) -> str:
+    views, trials = [run_view(run, store, {}, MOST_CASES) for run in runs], {}
+    for view in views:
+        results = [(position, result) for row in view["rows"] for position, result in enumerate(row.trials)]
+        # Failures first, and among those one of each case before a second of any.
+        for _, result in sorted(results, key=lambda item: (item[1].status == "pass", item[0]))[:MOST_TRIALS]:
+            trials[result.trace_id] = result, conversation(store.chunks.trace(result.trace_id).trace, result)
+    style = static_text("style.css")
+    shared = {"here": Here("", {}), "fold": Folds().fold, "clock": Clock(), "standalone": True}
+    html = render(
+        "report.html",
+        **shared,
+        views=views,
+        trials=trials,
+        variants=variant_rows(runs) if len(runs) > 1 else None,
+        style=Markup(style),
+        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+    )
+    return clean(html)

@@ -1,0 +1,60 @@
+"""Labelling trials without seeing their verdicts."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from seatrial.calibration.labels import last_to_label
+from seatrial.calibration.queue import Queue
+from seatrial.errors import SeatrialError
+from seatrial.reports.judging import judging_of
+from seatrial.reports.run import load_run
+from seatrial.reports.trace import conversation, expectations
+from seatrial.web.pages.rendering import page, redirect, route
+from seatrial.web.pages.runs import run_named
+from seatrial.web.replies import author_of, indexed
+
+_CHOICES = 100
+
+
+def review(request: Request) -> Response:
+    """`skip` lists trials to pass over, `last` is the one just labelled, and `trial` one to label again."""
+    asked = request.query_params
+    with indexed(request) as (store, _):
+        record = run_named(store, asked["run"]) if asked.get("run") else last_to_label(store)
+        if record is None:
+            return page(request, "review.html", record=None)
+        queue = Queue(store, record.id)
+        skipped = [prefix for prefix in asked.get("skip", "").split(",") if prefix]
+        current = queue.labelled(asked.get("trial", "")) or queue.next(skipped)
+        run = load_run(record, store)
+        return page(
+            request,
+            "review.html",
+            record=record,
+            records=[other for index, other in enumerate(store.runs()) if index < _CHOICES or other.id == record.id],
+            queue=queue,
+            current=current,
+            last=queue.labelled(asked.get("last", "")),
+            skipped=skipped,
+            judging=judging_of(record, run.summary, store),
+            expected=expectations(current.result) if current else [],
+            messages=conversation(store.chunks.trace(current.result.trace_id).trace, current.result) if current else [],
+        )
+
+
+def label(request: Request) -> Response:
+    form = request.state.form
+    if form.get("label") not in ("pass", "fail"):
+        raise SeatrialError("a label is pass or fail.")
+    with indexed(request) as (store, _):
+        record = run_named(store, form.get("run", ""))
+        queue, trace_id = Queue(store, record.id), form.get("trial", "")
+        if trace_id not in queue.trials:
+            raise HTTPException(404, "this run has no such trial.")
+        skipped = [prefix for prefix in form.get("skip", "").split(",") if prefix]
+        queue.label(trace_id, form["label"], author_of(request), skipped)
+    return redirect("/review", run=record.id, last=trace_id, skip=",".join(skipped))
+
+
+ROUTES = [route("/review", review), route("/review", label, "POST")]

@@ -1,0 +1,80 @@
+"""One trace: its steps, its conversation and its verdicts."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from seatrial.model.spans import Span
+from seatrial.reports.trace import conversation, walk
+from seatrial.store import Store
+from seatrial.store.chunks import StoredTrace
+from seatrial.tracing.dialects import native
+from seatrial.values import as_text, shorten
+from seatrial.web.pages.links import Part
+from seatrial.web.pages.rendering import page, route
+from seatrial.web.pages.runs import run_named
+from seatrial.web.replies import indexed
+
+_ROWS = 1000
+
+
+def _stored(store: Store, trace_id: str, run: str | None) -> StoredTrace:
+    """Several runs may have scored one trace. Without `run`, the verdicts are the last one's."""
+    if (stored := store.chunks.find(trace_id)) is None:
+        raise HTTPException(404, "there is no such trace. It may not have arrived yet, or have been pruned.")
+    if run and stored.run and stored.run.id != run:
+        record = run_named(store, run)
+        if result := next((item for item in store.results(record.id) if item.trace_id == stored.trace.id), None):
+            return StoredTrace(stored.trace, record, result)
+    return stored
+
+
+def _step(stored: StoredTrace, span_id: str) -> Span:
+    if (span := next((span for span in stored.trace.spans if span.span_id == span_id), None)) is None:
+        raise HTTPException(404, "this trace has no such step.")
+    return span
+
+
+def _first_to_see(stored: StoredTrace) -> Span:
+    failed = [span for span in stored.trace.spans if span.error is not None]
+    return failed[-1] if failed else stored.trace.root
+
+
+def _gist(span: Span) -> str:
+    """Tells a transcript's steps apart, which have no times to draw."""
+    if span.kind != "model":
+        return "" if span.input is None else shorten(as_text(span.input), 100)
+    return shorten(" ".join(reply["content"] for reply in span.output or ()), 100)
+
+
+def trace(request: Request) -> Response:
+    asked = request.query_params
+    with indexed(request) as (store, _):
+        stored = _stored(store, request.path_params["id"], asked.get("run"))
+        siblings = list(store.results(stored.run.id, stored.result.case)) if stored.run and stored.result else []
+    step = _step(stored, asked["step"]) if asked.get("step") else _first_to_see(stored)
+    rows = list(walk(stored.trace))
+    position = next(index for index, (_, span) in enumerate(rows) if span is step)
+    return page(
+        request,
+        "trace.html",
+        stored=stored,
+        siblings=siblings,
+        step=step,
+        gist=_gist,
+        timed=any(span.seconds for _, span in rows[1:] or rows),
+        part=Part(rows, _ROWS, asked.get("page"), position),
+        messages=conversation(stored.trace, stored.result) if asked.get("view") == "conversation" else None,
+        reason_key=native.REASON,
+    )
+
+
+def step(request: Request) -> Response:
+    """The panel alone, for the script to swap in."""
+    with indexed(request) as (store, _):
+        stored = _stored(store, request.path_params["id"], None)
+    found = _step(stored, request.path_params["step"])
+    return page(request, "step.html", stored=stored, step=found, reason_key=native.REASON)
+
+
+ROUTES = [route("/traces/{id}", trace), route("/traces/{id}/steps/{step}", step)]
