@@ -1,6 +1,5 @@
 """The order in which a person labels a run: a random sample, with the doubtful trials mixed in."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,16 +7,16 @@ from typing import Any, NamedTuple
 from seatrial.calibration.labels import HUMAN, unlabelled
 from seatrial.model.trials import Result
 from seatrial.store import Store
+from seatrial.values import digest
 
 DOUBTFUL = "doubtful"
 """The label of a trial that was picked for its verdicts. As `human`, it would bias the corrected pass rate."""
 _ONE_IN = 3
 
 
-class Queued(NamedTuple):
+class Labelled(NamedTuple):
     result: Result
-    in_sample: bool
-    label: Any = None
+    label: Any
 
 
 def _doubts(result: Result, flaky: bool) -> tuple[bool, ...]:
@@ -49,37 +48,30 @@ class Queue:
     def done(self) -> int:
         return len(self.sampled.keys() | self.doubted.keys())
 
-    def labelled(self, trace_id: str) -> Queued | None:
+    def labelled(self, trace_id: str) -> Labelled | None:
         label = self.sampled.get(trace_id, self.doubted.get(trace_id))
-        return None if label is None else Queued(self.trials[trace_id], trace_id in self.sampled, label)
+        return None if label is None else Labelled(self.trials[trace_id], label)
 
-    def next(self, skipped: Sequence[str] = ()) -> Queued | None:
+    def next(self, skipped: Sequence[str] = ()) -> Result | None:
         """The doubtful ones come at no fixed beat, which would tell the person what the checks thought."""
         drawn = self._drawn(skipped)
-        if (
-            drawn is None
-            or hashlib.blake2b(drawn.trace_id.encode() + bytes(self.done % 251)).digest()[0] % _ONE_IN == 0
-        ):
-            if doubtful := next(_without(self._doubtful(), skipped), None):
-                return Queued(doubtful, doubtful is drawn)
-        return Queued(drawn, True) if drawn else None
+        is_due = drawn is None or int(digest([drawn.trace_id, self.done]), 16) % _ONE_IN == 0
+        return next(_without(self._doubtful(), skipped), drawn) if is_due else drawn
 
     def label(self, trace_id: str, value: Any, author: str, skipped: Sequence[str] = ()) -> None:
-        """A trial joins the sample once the random order reaches it, whyever it was first shown."""
+        """A trial joins the sample once the random order reaches it, even if it was first shown as doubtful."""
         if trace_id in self.sampled:
             self._store.add_label(trace_id, HUMAN, value, author)
             return
         drawn = self._drawn(skipped)
         if drawn is None or drawn.trace_id != trace_id:
             self._store.add_label(trace_id, DOUBTFUL, value, author)
-        given = {trace_id: (value, author)}
-        earlier = {
-            item.trace_id: (item.value, item.author) for item in self._store.all_labels() if item.name == DOUBTFUL
-        }
+        given = {item.trace_id: (item.value, item.author) for item in self._store.all_labels() if item.name == DOUBTFUL}
+        given[trace_id] = value, author
         for result in _without(self._sample, skipped):
-            if (known := given.get(result.trace_id) or earlier.get(result.trace_id)) is None:
+            if result.trace_id not in given:
                 break
-            self._store.add_label(result.trace_id, HUMAN, *known)
+            self._store.add_label(result.trace_id, HUMAN, *given[result.trace_id])
 
     def _drawn(self, skipped: Sequence[str]) -> Result | None:
         return next((result for result in _without(self._sample, skipped) if result.trace_id not in self.doubted), None)

@@ -26,7 +26,8 @@ def review(request: Request) -> Response:
             return page(request, "review.html", record=None)
         queue = Queue(store, record.id)
         skipped = [prefix for prefix in asked.get("skip", "").split(",") if prefix]
-        current = queue.labelled(asked.get("trial", "")) or queue.next(skipped)
+        again = queue.labelled(asked.get("trial", ""))
+        current = again.result if again else queue.next(skipped)
         run = load_run(record, store)
         return page(
             request,
@@ -38,8 +39,8 @@ def review(request: Request) -> Response:
             last=queue.labelled(asked.get("last", "")),
             skipped=skipped,
             judging=judging_of(record, run.summary, store),
-            expected=expectations(current.result) if current else [],
-            messages=conversation(store.chunks.trace(current.result.trace_id).trace, current.result) if current else [],
+            expected=expectations(current) if current else [],
+            messages=conversation(store.chunks.trace(current.trace_id).trace, current) if current else [],
         )
 
 
