@@ -36,7 +36,6 @@ class ShakyOrders(dict):
         return super().get(key, default)
 
 
-@seatrial.trace(name="helpdesk")
 def reply(question: str) -> str:
     seatrial.identify(user=f"customer-{visit % 40}", session=f"visit-{visit}", release=release)
     answer = helpdesk.answer(question)
@@ -53,7 +52,7 @@ if __name__ == "__main__":
     for visit in range(visits):
         release, orders.outages = ("1.4.0", 0.02) if visit < 0.8 * visits else ("1.5.0", 0.35)
         for question in chance.choice(VISITS):
-            with contextlib.suppress(TimeoutError):
-                reply(question)
+            with contextlib.suppress(TimeoutError), seatrial.span("helpdesk", kind="agent", input=question) as step:
+                step.record(output=reply(question))
         if visit % 50 == 0:
             seatrial.flush()

@@ -42,10 +42,10 @@ class Chart(NamedTuple):
 
     @property
     def axis(self) -> list[str]:
-        """The labels of the first, middle and last columns."""
+        """The labels of the first, middle and last columns; or of each, where they are few."""
         count = len(self.columns)
-        chosen = {0, count - 1} | ({count // 2} if count > 6 else set())
-        return [self.columns[index].label for index in sorted(chosen)]
+        chosen = (0, count // 2, count - 1) if count > 4 else range(count)
+        return [self.columns[index].label for index in chosen]
 
 
 class Plot(NamedTuple):

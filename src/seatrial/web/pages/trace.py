@@ -44,7 +44,9 @@ def _gist(span: Span) -> str:
     """Tells a transcript's steps apart, which have no times to draw."""
     if span.kind != "model":
         return "" if span.input is None else shorten(as_text(span.input), 100)
-    return shorten(" ".join(reply["content"] for reply in span.output or ()), 100)
+    replies = span.output or ()
+    asked = ", ".join(call["name"] for reply in replies for call in reply.get("tool_calls", ()))
+    return shorten(" ".join(reply["content"] for reply in replies).strip() or (asked and f"asks for {asked}"), 100)
 
 
 def trace(request: Request) -> Response:
