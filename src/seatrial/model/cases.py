@@ -57,6 +57,26 @@ def _expected_calls(value: Any) -> Any:
     return calls
 
 
+@slotted_options
+class RecordedCall:
+    name: Phrase
+    args: Annotated[dict[str, Any] | None, BeforeValidator(lambda value: jsonable(value))] = None
+    """Left out, it answers a call with any arguments."""
+    result: Annotated[Any, BeforeValidator(lambda value: jsonable(value))] = None
+    error: Text | None = None
+    """What the call raises, as `TimeoutError: no reply`."""
+
+
+def _recorded_calls(value: Any) -> Any:
+    calls = []
+    for index, item in enumerate(one_or_many(value)):
+        try:
+            calls.append(build(RecordedCall, item))
+        except InvalidValueError as error:
+            raise error.under("replay", index) from error
+    return calls
+
+
 def _reference(value: Any) -> Any:
     return value.text if isinstance(value, WrittenFloat) else jsonable(value)
 
@@ -110,6 +130,8 @@ class Case:
     known_failure: Annotated[Text | None, BeforeValidator(_reason)] = None
     """Why this case is excused from the gate."""
     checks: Annotated[tuple[Any, ...], BeforeValidator(one_or_many)] = ()
+    replay: Annotated[tuple[RecordedCall, ...] | None, BeforeValidator(_recorded_calls)] = None
+    """What `@tool` functions return, without running. An empty list lets none run."""
     origin: Text | None = None
     """The id of the trace that it was captured from."""
     metadata: dict[str, Any] = Field(default_factory=dict)

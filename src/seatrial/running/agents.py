@@ -38,6 +38,7 @@ class Agent:
     reports_trace: bool = False
     """It returns (answer, trace)."""
     declares_tools: bool = False
+    in_process: bool = False
 
 
 def make_agent(settings: AgentSettings, folder: Path, timeout: float) -> Agent:
@@ -114,6 +115,7 @@ def _function_agent(settings: FunctionAgent, folder: Path) -> Agent:
         call,
         reports_trace=method == "run_with_trace",
         declares_tools=_holds_tool([module, target, *_enclosed(code)], depth=4),
+        in_process=True,
     )
 
 

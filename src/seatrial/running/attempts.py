@@ -20,8 +20,10 @@ from seatrial.running.endpoint import AgentError, Timed
 from seatrial.running.loops import HeldUpError, Loops
 from seatrial.running.outcomes import OutcomeLoop
 from seatrial.running.pool import Call, Outcome, Steps, TimedOut
+from seatrial.running.replaying import replay_fault
 from seatrial.running.reported import Report, split_report
 from seatrial.sdk.capture import Capture
+from seatrial.sdk.replay import Replay
 from seatrial.sdk.spans import within
 from seatrial.suites.plan import Plan
 from seatrial.tracing.dialects import native
@@ -91,6 +93,8 @@ class Attempts:
     def attempt(self, case: Case, number: int) -> Steps[Attempt]:
         for alone in (False, True):
             recording, start, kept = self._capture.start(), time.time_ns(), Record()
+            if case.replay is not None:
+                recording.play(Replay(case.replay, self._plan.suite.live_tools))
             if case.outcome or case.is_conversation:
                 turns = yield from self._talk(self._dialogue(case, kept), recording.context, alone)
             else:
@@ -100,6 +104,8 @@ class Attempts:
             recorded = recording.close("still running when the trial timed out" if timed_out else None)
             if not isinstance(last.fault, HeldUpError):
                 break
+        if recording.replay and (fault := replay_fault(recording.replay, recorded)):
+            last = last._replace(error=fault)
         root = root_span(recording.ids, case.id, start, time.time_ns(), jsonable(case.input), last.output, last.error)
         reports = [turn.report for turn in turns if turn.report]
         spans = Report.joined(reports).spans(root, recorded) if reports else [root, *recorded]

@@ -17,6 +17,7 @@ from seatrial.running.agents import Agent
 from seatrial.running.attempts import UNTRACED, Attempts
 from seatrial.running.control import Control
 from seatrial.running.pool import Job, Steps
+from seatrial.running.replaying import refuse_live_tools, refuse_unchecked
 from seatrial.running.scoring import Scorer, restore
 from seatrial.store import Store
 from seatrial.suites.plan import Plan, Planned
@@ -29,6 +30,8 @@ class Runner:
     def __init__(
         self, plan: Plan, planned: Sequence[Planned], agent: Agent, record: RunRecord, store: Store, control: Control
     ) -> None:
+        refuse_unchecked(planned, plan.suite)
+        refuse_live_tools(planned, agent, plan.suite)
         self._suite, self._planned, self._store, self._control = plan.suite, planned, store, control
         self._record = replace(record, complete=False, gate=None)
         self._attempts = Attempts(agent, plan, control.loops)

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, cast
@@ -12,6 +13,7 @@ from opentelemetry.sdk.trace import Span
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from seatrial.model.spans import RawSpan
+from seatrial.sdk import replay
 from seatrial.sdk.provider import join_provider, listener, raw_span
 from seatrial.sdk.spans import carry, under
 from seatrial.tracing.dialects import read_span
@@ -20,6 +22,8 @@ from seatrial.tracing.traces import MAX_SPANS
 
 _KEY = context.create_key("seatrial.recording")
 _open: dict[int, "Recording"] = {}
+_left_behind: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
+"""Threads that began during a trial which replayed, and outlived it. They must not reach the real tools either."""
 
 OUTSIDE_TRIALS = context.set_value(_KEY, False, context.Context())
 """For checks and judges, whose own calls belong to no trial."""
@@ -69,7 +73,12 @@ class Recording:
         self._spans: list[Span] = []
         self._strays: list[Span] = []
         self._remote: list[RawSpan] = []
+        self.replay: replay.Replay | None = None
         _open[self.key] = self
+
+    def play(self, recorded: replay.Replay) -> None:
+        self.replay, self._threads = recorded, set(threading.enumerate())
+        replay.find = _find_replay
 
     def add(self, span: Span) -> None:
         if len(self._spans) < MAX_SPANS:
@@ -85,6 +94,11 @@ class Recording:
 
     def close(self, unfinished: str | None = None) -> list[RawSpan]:
         """Every span, under this trial's root. Those still running get the error `unfinished`."""
+        if self.replay:
+            for thread in set(threading.enumerate()) - self._threads:
+                # A pool's work carries its own context.
+                if getattr(getattr(thread, "_target", None), "__module__", None) != ThreadPoolExecutor.__module__:
+                    _left_behind.add(thread)
         _open.pop(self.key, None)
         self.context = OUTSIDE_TRIALS  # It refers back to this recording.
         spans, self._spans = self._spans, []
@@ -103,6 +117,15 @@ class Recording:
 def current_recording() -> Recording:
     """Of the trial whose agent is calling."""
     return cast("Recording", context.get_value(_KEY))
+
+
+def _find_replay() -> replay.Replay | None:
+    if (recording := context.get_value(_KEY)) is not None:
+        return recording.replay if isinstance(recording, Recording) else None
+    running = list(_open.values())
+    if suspects := [item.replay for item in running if item.replay]:
+        return suspects[0] if len(running) == 1 else replay.Untied(suspects)
+    return replay.Untied(()) if threading.current_thread() in _left_behind else None
 
 
 def _claim(span: Span, parent: context.Context | None) -> bool:

@@ -10,7 +10,9 @@ from opentelemetry import context
 from opentelemetry import trace as otel
 
 from seatrial.model.spans import Kind
+from seatrial.sdk import replay
 from seatrial.sdk.spans import span
+from seatrial.tracing.dialects import native
 from seatrial.values import jsonable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,6 +20,7 @@ Begin = Callable[[tuple[Any, ...], dict[str, Any]], span]
 
 TOOL_MARK = "__seatrial_tool__"
 _MAX_ITEMS = 10_000
+_NAMED = {native.NAMED_ARGUMENTS: True}
 
 
 @overload
@@ -47,7 +50,10 @@ def _traced(function: F, name: str | None, kind: Kind) -> F:
     passed = _argument_namer(function)
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> span:
-        return span(label, kind=kind, input=passed(args, kwargs))
+        step = span(label, kind=kind, input=passed(args, kwargs))
+        if kind != "tool":
+            step._marks = _NAMED
+        return step
 
     if inspect.isasyncgenfunction(function):
         wrapper = _async_generator(function, begin)
@@ -60,6 +66,7 @@ def _traced(function: F, name: str | None, kind: Kind) -> F:
     functools.update_wrapper(wrapper, function)
     if kind == "tool":
         setattr(wrapper, TOOL_MARK, True)
+        replay.DECLARED.add(label)
     return cast("F", wrapper)
 
 
@@ -82,10 +89,17 @@ def _argument_namer(function: Callable[..., Any]) -> Callable[[tuple[Any, ...], 
     return passed
 
 
+def _chosen(function: Callable[..., Any], step: span) -> Callable[..., Any]:
+    """The function; or, for a tool in a trial that replays, its recording."""
+    if replay.find is None or step._kind != "tool" or (playing := replay.find()) is None:
+        return function
+    return playing.stand_in(function, step._name, cast("dict[str, Any]", step._input))
+
+
 def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         with begin(args, kwargs) as step:
-            result = function(*args, **kwargs)
+            result = _chosen(function, step)(*args, **kwargs)
             step.record(output=result)
             return result
 
@@ -95,7 +109,7 @@ def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
 def _coroutine(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         with begin(args, kwargs) as step:
-            result = await function(*args, **kwargs)
+            result = await _chosen(function, step)(*args, **kwargs)
             step.record(output=result)
             return result
 
@@ -138,7 +152,7 @@ class _Stream:
 def _generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         with _Stream(begin(args, kwargs)) as stream:
-            inner = function(*args, **kwargs)
+            inner = _chosen(function, stream._step)(*args, **kwargs)
             resume, value = inner.send, None
             while True:
                 try:
@@ -157,7 +171,7 @@ def _generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]
 def _async_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         with _Stream(begin(args, kwargs)) as stream:
-            inner = function(*args, **kwargs)
+            inner = _chosen(function, stream._step)(*args, **kwargs)
             resume, value = inner.asend, None
             while True:
                 try:

@@ -4,7 +4,8 @@ import contextlib
 import functools
 import os
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, ParamSpec, Self, TypeVar
 
 from opentelemetry import context
@@ -59,6 +60,8 @@ def outer_context() -> context.Context:
 class span:  # noqa: N801 (it is used like a function, as `contextlib.suppress` is)
     """Records one step: `with span("search", kind="retrieval", input=query) as step: step.record(output=hits)`."""
 
+    _marks: Mapping[str, Any] = MappingProxyType({})
+
     def __init__(self, name: str, *, kind: Kind = "other", input: object = None, model: str | None = None) -> None:
         self._name, self._kind, self._input, self._model = name, kind, input, model
         self._span: otel.Span = otel.INVALID_SPAN
@@ -84,6 +87,10 @@ class span:  # noqa: N801 (it is used like a function, as `contextlib.suppress` 
         with contextlib.suppress(Exception):
             if output is not None:
                 self._set_value(1, output, "assistant")
+                if self._kind == "tool" and isinstance(output, int | float):
+                    self._span.set_attribute(native.RESULT_FORM, "json")
+                elif self._kind == "tool" and isinstance(output, str) and output.lstrip()[:1] in ("{", "["):
+                    self._span.set_attribute(native.RESULT_FORM, "text")
             cached = (cache_read_tokens or 0) + (cache_write_tokens or 0)
             known = {
                 genai.REQUEST_MODEL: model,
@@ -106,6 +113,8 @@ class span:  # noqa: N801 (it is used like a function, as `contextlib.suppress` 
     def _start(self, parent: context.Context | None = None, **extra: Any) -> context.Context:
         """Starts the span, and returns a context in which it is the current one."""
         attributes = {native.KIND: self._kind, **extra}
+        if self._marks:
+            attributes |= self._marks
         if self._kind in _OPERATIONS:
             attributes[genai.OPERATION] = _OPERATIONS[self._kind]
         if self._kind == "tool":

@@ -15,7 +15,7 @@ from seatrial.model.settings import GateSettings, Price, ScorecardSettings
 from seatrial.suites.json_files import read_json
 from seatrial.suites.places import Place, shown
 from seatrial.suites.yaml_files import read_yaml
-from seatrial.validation import Phrase, Seconds, build, explain, known_keys, nested, one_or_many, options
+from seatrial.validation import Phrase, Seconds, ToolNames, build, explain, known_keys, nested, one_or_many, options
 
 
 def _prices(written: Any) -> Any:
@@ -61,6 +61,8 @@ class Suite:
     """Trials at a time."""
     code_first: bool = False
     """Ask no judge about a trial that a check in code has already failed."""
+    live_tools: ToolNames = ()
+    """Those that may run for real where a case's `replay` has no recording of the call."""
     variants: dict[str, Any] = Field(default_factory=dict)
     """Agents to set side by side, by name, in place of `agent`."""
     gate: Annotated[GateSettings, nested(GateSettings, "gate")] = Field(default_factory=GateSettings)

@@ -1,0 +1,150 @@
+"""Answers a `@tool` call from a case's recorded calls, so that the tool does not run."""
+
+import ast
+import builtins
+import contextlib
+import copy
+import fnmatch
+import inspect
+import threading
+import typing
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from seatrial.values import jsonable, quote, same, shorten
+
+if TYPE_CHECKING:
+    from seatrial.model.cases import RecordedCall
+
+DECLARED: set[str] = set()
+"""The name of every `@tool` in this process."""
+
+find: "Callable[[], Replay | None] | None" = None
+"""Set by the first trial that replays. Until then a tool call pays for one comparison."""
+
+
+class NotRecordedError(Exception):
+    """The trial fails even if the agent catches this."""
+
+
+def is_live(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+class Replay:
+    """One trial's. Equal calls get their recordings in order, and then the last one again."""
+
+    def __init__(self, calls: "Sequence[RecordedCall]", live: Sequence[str]) -> None:
+        self.live = live
+        self.missed: list[str] = []
+        self._calls = calls
+        self._used: set[int] = set()
+        self._lock = threading.Lock()
+
+    def stand_in(self, function: Callable[..., Any], name: str, arguments: dict[str, Any]) -> Callable[..., Any]:
+        """What to call in the tool's place: a function of the same kind."""
+        given = jsonable(arguments)
+        fitting = [index for index, call in enumerate(self._calls) if call.name == name and _fits(call.args, given)]
+        if not fitting and is_live(name, self.live):
+            return function
+        if not fitting:
+            raise self.miss(name, given)
+        with self._lock:
+            self._used.add(chosen := next((index for index in fitting if index not in self._used), fitting[-1]))
+        return _playing(self._calls[chosen], function)
+
+    def miss(self, name: str, given: dict[str, Any]) -> NotRecordedError:
+        others = [_written(name, call.args or {}) for call in self._calls if call.name == name]
+        has = f" (the case has {', '.join(others[:3])})" if others else ""
+        self.missed.append(
+            f"no recording of {_written(name, given)}{has}, so it was not run."
+            " Add it to the case's 'replay', or name the tool in the suite's 'live_tools'"
+        )
+        return NotRecordedError(self.missed[-1])
+
+
+class Untied(Replay):
+    """For a thread that may be working for any of several trials."""
+
+    def __init__(self, suspects: Sequence[Replay]) -> None:
+        super().__init__((), ())
+        self._suspects = suspects
+
+    def miss(self, name: str, given: dict[str, Any]) -> NotRecordedError:
+        why = (
+            f"{name} was called in a thread that is tied to no trial, so it was neither replayed nor run."
+            " Start the thread's work with seatrial.carry(function), or run with --concurrency 1"
+        )
+        for suspect in self._suspects:
+            suspect.missed.append(why)
+        return NotRecordedError(why)
+
+
+def _fits(recorded: dict[str, Any] | None, given: dict[str, Any]) -> bool:
+    """A secret was masked before it was recorded, so any value stands for it."""
+    return recorded is None or (
+        recorded.keys() == given.keys()
+        and all(value in ("[secret]", "[api_key]") or same(value, given[key]) for key, value in recorded.items())
+    )
+
+
+def _written(name: str, arguments: dict[str, Any]) -> str:
+    return f"{name}({shorten(', '.join(f'{key}={quote(value)}' for key, value in arguments.items()), 200)})"
+
+
+def _playing(call: "RecordedCall", function: Callable[..., Any]) -> Callable[..., Any]:
+    result = copy.deepcopy(call.result)
+
+    def plain(*_args: Any, **_kwargs: Any) -> Any:
+        if call.error is not None:
+            raise _revived(call.error, function)
+        return _as_declared(result, function)
+
+    async def coroutine(*_args: Any, **_kwargs: Any) -> Any:
+        return plain()
+
+    def generator(*_args: Any, **_kwargs: Any) -> Iterator[Any]:
+        yield from result if isinstance(result, list) else () if result in (None, "") else [result]
+        if call.error is not None:
+            raise _revived(call.error, function)
+
+    async def async_generator(*_args: Any, **_kwargs: Any) -> AsyncIterator[Any]:
+        for item in generator():
+            yield item
+
+    if inspect.isasyncgenfunction(function):
+        return async_generator
+    if inspect.isgeneratorfunction(function):
+        return generator
+    return coroutine if inspect.iscoroutinefunction(function) else plain
+
+
+def _as_declared(result: Any, function: Callable[..., Any]) -> Any:
+    """A recording is JSON. The return annotation makes a dataclass, a model or a tuple of it again."""
+    from pydantic import TypeAdapter
+
+    with contextlib.suppress(Exception):
+        revived = TypeAdapter(typing.get_type_hints(function)["return"]).validate_python(result)
+        if same(jsonable(revived), result):
+            return revived
+    return result
+
+
+def _revived(error: str, function: Callable[..., Any]) -> Exception:
+    """Of the recorded class, so that the agent's `except` takes the path that it took then."""
+    name, _, message = error.partition(": ")
+    classes: list[type[Exception]] = [Exception]
+    for known in classes:
+        classes += type.__subclasses__(known)
+    nearby = getattr(inspect.unwrap(function), "__globals__", {}).get(name) or getattr(builtins, name, None)
+    kind = nearby if nearby in classes else next((known for known in classes if known.__name__ == name), None)
+    if kind is None:
+        return type(name, (Exception,), {})(message) if name.isidentifier() else RuntimeError(error)
+    if issubclass(kind, KeyError):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return kind(ast.literal_eval(message))
+    with contextlib.suppress(Exception):
+        if str(made := kind(message)) == message:
+            return made
+    # Its constructor wants more than a message.
+    return type(name, (kind,), {"__init__": lambda *_: None, "__str__": lambda _: message})()  # type: ignore[no-any-return]
