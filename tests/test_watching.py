@@ -2,15 +2,19 @@
 
 import contextlib
 import json
+import math
 import threading
 import time
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from providers import Reply, quality
 from serving import HOUR, NOW, SECOND, Collector, Server, agent, chat, span, tool, until
 
 from seatrial.errors import SeatrialError
 from seatrial.model.spans import Rating
+from seatrial.stats import cusum
 from seatrial.store import Store
 from seatrial.tracing.ratings import is_rating, rating_span
 from seatrial.watching import Watch, Watcher, budget, webhook
@@ -185,6 +189,12 @@ def test_only_sampled_recent_production_traces_that_fit_the_filter_are_scored(pr
     assert max(scored) <= 200
 
 
+def test_a_filter_that_fits_nothing_is_pointed_out_once(store, watching, caplog):
+    with watching(filter={"agent": "Helpdesk"}):
+        feed(store, traces(range(1, 211)))
+    assert caplog.text.count("None of 100 traces has fitted the filter") == 1
+
+
 def test_what_a_trace_does_not_show_is_never_a_pass(store, watching):
     with watching(checks=["no_pii", {"steps": 5}, {"latency": 5}]):
         feed(store, [agent(1)])
@@ -338,3 +348,13 @@ def test_the_server_does_not_start_on_a_bad_file_or_two_of_one_name(project):
     done = project("serve", "--port", "0", "--watch", "a/watch.yaml", "--watch", "a/watch.yaml")
     assert (done.code, "its own 'name'" in done.err, "Traceback" in done.err) == (2, True, False)
     assert not (project.folder / ".seatrial").exists()
+
+
+@given(st.integers(100, 10**7), st.floats(0, 1))
+def test_the_weights_are_a_likelihood_ratio_whatever_was_learnt(seen, share):
+    bad = round(seen * share)
+    assert cusum.learnt_share(bad, seen) >= bad / seen - 1e-12
+    normal = cusum.testable(cusum.learnt_share(bad, seen))
+    step = cusum.weights(normal, cusum.doubled(normal))
+    assert normal * math.exp(step.bad) + (1 - normal) * math.exp(step.good) == pytest.approx(1)
+    assert step.good < 0 < step.divergence < step.bad < cusum.threshold(step, 1) <= cusum.threshold(step, seen)

@@ -27,6 +27,7 @@ _FORMAT = 1
 _ROUND_SECONDS = 5
 _BEHIND_SECONDS = 600
 _MOST_UNSENT = 100
+_SUSPICIOUS_MISSES = 100
 _HELD_SPANS = 50_000
 
 
@@ -45,6 +46,7 @@ class Shift:
         self._arrivals = Arrivals(store, watch.settings, self._state["arrivals"])
         self._alerts = Alerts(watch.rules, self._notices, self._state["monitors"], self._diagnose)
         self._checker = Checker(watch, store)
+        self._fitted = self._passed_over = 0
         self._save(self._alerts.forget_outdated(time.time()))
 
     def work(self) -> bool:
@@ -62,7 +64,7 @@ class Shift:
     def _take(self, due: Sequence[str], now: float) -> Iterator[Notice]:
         traces, spans = [], 0
         for trace in self._arrivals.finished(due, now) if due else ():
-            if not self._watch.matches(trace):
+            if not self._fits(trace):
                 self._arrivals.close(trace.id)
                 continue
             traces.append(trace)
@@ -75,6 +77,16 @@ class Shift:
             if trace.id in ratings or not self._watch.samples(trace.id):
                 yield from self._alerts.observe(trace, ratings.get(trace.id, {}), now)
                 self._arrivals.close(trace.id)
+
+    def _fits(self, trace: Trace) -> bool:
+        """A misspelt value in the filter would otherwise look like a quiet day."""
+        fits = self._watch.matches(trace)
+        self._fitted += fits
+        self._passed_over += not fits
+        if not self._fitted and self._passed_over == _SUSPICIOUS_MISSES:
+            message = "None of %d traces has fitted the filter of the watch %s. Try its values with `seatrial traces`."
+            log.warning(message, self._passed_over, self._watch.name)
+        return fits
 
     def _rate(self, traces: Sequence[Trace], now: float) -> dict[str, dict[str, Rating]]:
         """Those that there was time for."""
