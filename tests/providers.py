@@ -112,6 +112,8 @@ class FakeProvider(Loopback):
             return handler.send(reply.status, error, headers=reply.headers)
         if "generateContent" in handler.path:
             return handler.send(200, _gemini(reply))
+        if handler.path.endswith("/responses"):
+            return handler.send(200, _openai_response(reply, body))
         whole, stream = (_anthropic, _anthropic_stream) if "/messages" in handler.path else (_openai, _openai_stream)
         if not body.get("stream"):
             return handler.send(200, whole(reply, body))
@@ -144,6 +146,21 @@ def _openai_stream(whole, body):
     yield {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
     if body.get("stream_options", {}).get("include_usage"):
         yield {**head, "choices": [], "usage": whole["usage"]}
+
+
+def _openai_response(reply, body):
+    """The Responses API, without streams."""
+    item = {"type": "message", "role": "assistant"}
+    item["content"] = [{"type": "output_text", "text": reply.text, "annotations": []}]
+    if reply.tool:
+        item = {"type": "function_call", "call_id": f"call_{next(_ids)}", "name": reply.tool[0]}
+        item["arguments"] = json.dumps(reply.tool[1])
+    usage = {"input_tokens": 900, "output_tokens": 50, "total_tokens": 950}
+    usage |= {"input_tokens_details": {"cached_tokens": 800}, "output_tokens_details": {"reasoning_tokens": 0}}
+    head = {"id": f"resp_{next(_ids)}", "object": "response", "created_at": 1, "model": body["model"]}
+    settings = {"tools": body.get("tools", []), "tool_choice": "auto", "parallel_tool_calls": True}
+    output = [{"id": f"item_{next(_ids)}", "status": "completed", **item}]
+    return {**head, **settings, "status": "completed", "output": output, "usage": usage}
 
 
 def _anthropic(reply, body):

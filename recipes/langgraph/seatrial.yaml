@@ -1,0 +1,2 @@
+agent: agent.py:answer
+cases: ../cases.yaml

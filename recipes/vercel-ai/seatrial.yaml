@@ -1,0 +1,2 @@
+agent: {command: [node, agent.js]}
+cases: ../cases.yaml
