@@ -1,5 +1,6 @@
 """An accepted run, as a small file for git. It is all that a CI machine with an empty store needs."""
 
+import itertools
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from seatrial.errors import SeatrialError, describe
 from seatrial.gate.summary import NO_CATEGORY, CaseSummary
 from seatrial.model.spans import ToolCall
 from seatrial.model.trials import DIMENSIONS, Dimension
-from seatrial.values import as_text, clean, shorten
+from seatrial.values import as_text, clean, parsed, shorten
 
 # Append only. Each turns a file of one format into the next; the first format is 1.
 MIGRATIONS: tuple[Callable[[dict[str, Any]], dict[str, Any]], ...] = ()
@@ -21,7 +22,7 @@ FORMAT = len(MIGRATIONS) + 1
 # Kept in a section of their own, since they differ from run to run even where the results do not.
 _AMOUNTS: dict[Dimension, tuple[str, int]] = {"efficiency": ("steps", 2), "latency": ("seconds", 2), "cost": ("usd", 8)}
 _SHARES = [name for name in DIMENSIONS if name not in _AMOUNTS]
-_EXAMPLE_CALLS = 30
+EXAMPLE_CALLS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +34,7 @@ class Baseline:
     calibrations: Mapping[str, Any] = field(default_factory=dict)
     """How the judged checks stood, for a machine whose store has no labels."""
     examples: Mapping[str, Any] = field(default_factory=dict)
-    """For each case that has one, a passing trial's output and tool calls."""
+    """For each case that has one, a passing trial's output, tool calls and their results."""
     prompts: Mapping[str, str | None] = field(default_factory=dict)
     """The text of each `name@version` that the trials used."""
 
@@ -41,10 +42,25 @@ class Baseline:
 def example(output: Any, calls: tuple[ToolCall, ...]) -> dict[str, Any]:
     """Masked before it is cut, since half a card number would no longer be found."""
     shown = {"output": shorten(as_text(pii.mask(output)), 300)}
-    written = [
-        shorten(f"{call.name}({as_text(pii.mask(call.arguments or ''))})", 200) for call in calls[:_EXAMPLE_CALLS]
-    ]
-    return {**shown, "tools": written} if written else shown
+    kept = calls[:EXAMPLE_CALLS]
+    written = [f"{call.name}({_brief(call.arguments) or ''})" for call in kept]
+    results = [_brief(call.result if call.error is None else f"Error: {call.error}") for call in kept]
+    return {**shown, "tools": written, "results": results} if kept else shown
+
+
+def _brief(value: Any) -> str | None:
+    """With its keys sorted, so that two equal values are cut alike."""
+    if value is None:
+        return None
+    masked = pii.mask(parsed(value))
+    return shorten(masked if isinstance(masked, str) else json.dumps(masked, ensure_ascii=False, sort_keys=True), 200)
+
+
+def example_calls(entry: Mapping[str, Any]) -> list[ToolCall]:
+    """A value that was cut short comes back as text."""
+    written = (call.removesuffix(")").partition("(") for call in entry.get("tools", ()))
+    results = itertools.chain(entry.get("results", ()), itertools.repeat(None))
+    return [ToolCall(name, parsed(given or None), parsed(next(results))) for name, _, given in written]
 
 
 def _case_entry(case: CaseSummary) -> dict[str, Any]:
@@ -110,7 +126,7 @@ def read_baseline(path: Path) -> Baseline:
             judge=document["judge"],
             cases=cases,
             calibrations=dict(document.get("calibrations", {})),
-            examples=document["examples"],
+            examples={name: _checked(entry) for name, entry in document["examples"].items()},
             prompts=dict(document.get("prompts", {})),
         )
     except json.JSONDecodeError as error:
@@ -118,6 +134,12 @@ def read_baseline(path: Path) -> Baseline:
         raise SeatrialError(f"{path}:{error.lineno}: the baseline is not JSON.{conflict} {cure}") from error
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise SeatrialError(f"{path}: this is not a baseline ({describe(error)}). {cure}") from error
+
+
+def _checked(entry: dict[str, Any]) -> dict[str, Any]:
+    if not all(isinstance(text, str) for text in (entry["output"], *entry.get("tools", ()))):
+        raise ValueError("an example's output and tools are text")
+    return {**entry, "results": list(entry["results"])} if "results" in entry else entry
 
 
 def _case(entry: dict[str, Any], usage: dict[str, float]) -> CaseSummary:

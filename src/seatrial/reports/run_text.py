@@ -189,4 +189,6 @@ def _failures(run: "Run", everything: bool) -> list[str]:
         lines += [wrapped(shorten(reason, 400), "      ", 8) for reason in reasons(result)]
     if total > len(shown):
         lines.append(f"and {plural(total - len(shown), 'more case')}: `seatrial show {run.id}` lists all.")
+    if run.failed:
+        lines.append(f"`seatrial why {run.id}` groups the failures by cause.")
     return lines
