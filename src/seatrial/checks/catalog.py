@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from seatrial.checks import (
@@ -20,6 +21,7 @@ from seatrial.checks import (
     similar,
     text,
     tools,
+    unsupported,
 )
 from seatrial.checks.base import BuiltIn, Surroundings
 from seatrial.errors import InvalidValueError, suggest
@@ -50,6 +52,7 @@ BUILT_INS: dict[str, type[BuiltIn]] = {
     "quality": quality.Quality,
     "rubric": rubric.Rubric,
     "grounded": grounded.Grounded,
+    "unsupported": unsupported.Unsupported,
 }
 IMPLIED = ("facts", "tools", "forbidden_tools", "steps")
 """These run on every case that has their expectation, unless the suite names them with options of its own."""
@@ -107,6 +110,15 @@ def make_check(written: Any, suite: Surroundings) -> Check:
             name = getattr(run.target, "__name__", kind).replace("<lambda>", kind)
             run = build(cls, {**marked, **{key_name(key): item for key, item in chosen.items()}}, suite=suite)
         return Check(kind, run.name or name, run.dimension or cls.feeds, run.version(), run)
+    except InvalidValueError as error:
+        raise InvalidValueError(f"{kind}: {error}", kind, *error.path) from error
+
+
+def outline_check(written: Any) -> BuiltIn:
+    """A check with its options validated. It cannot run: no file is read, no code imported and no judge asked."""
+    kind, value = split_check(written)
+    try:
+        return build(BUILT_INS[kind], _options(kind, value), suite=Surroundings(Path()))
     except InvalidValueError as error:
         raise InvalidValueError(f"{kind}: {error}", kind, *error.path) from error
 

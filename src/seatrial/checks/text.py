@@ -10,12 +10,18 @@ from seatrial.checks.phrases import number_in, states, tokens
 from seatrial.model.cases import Case
 from seatrial.model.trials import Trial, Verdict
 from seatrial.validation import Phrases, options
-from seatrial.values import as_text, jsonable, parsed, quote, same
+from seatrial.values import as_text, decoded, jsonable, parsed, quote, same
+
+
+_MUST_NOT = ", which it must not"
+
+
+def _cased(text: str, ignore_case: bool) -> str:
+    return text.casefold() if ignore_case else text
 
 
 def _comparable(text: str, ignore_case: bool) -> str:
-    text = unicodedata.normalize("NFC", text.replace("\r\n", "\n"))
-    return text.casefold() if ignore_case else text
+    return _cased(unicodedata.normalize("NFC", text.replace("\r\n", "\n")), ignore_case)
 
 
 @options
@@ -26,6 +32,9 @@ class Equals(BuiltIn):
     reads_reference: ClassVar[bool] = True
     value: Any = None
     ignore_case: bool = False
+    exact: bool = False
+    """Text must be the same character for character, outer spaces and the spelling of numbers included."""
+    negate: bool = False
 
     def applies(self, case: Case) -> bool:
         return self.value is not None or case.reference is not None
@@ -33,10 +42,15 @@ class Equals(BuiltIn):
     def __call__(self, trial: Trial) -> Verdict:
         wanted = jsonable(trial.case.reference if self.value is None else self.value)
         if self._equal(wanted, trial.output):
-            return Verdict.of(True, f"equals {quote(wanted)}")
-        return Verdict.of(False, f"expected {quote(wanted)}, got {quote(trial.output)}")
+            return Verdict.of(not self.negate, f"equals {quote(wanted)}{_MUST_NOT * self.negate}")
+        expected = "expected anything but" if self.negate else "expected"
+        return Verdict.of(self.negate, f"{expected} {quote(wanted)}, got {quote(trial.output)}")
 
     def _equal(self, wanted: Any, output: Any) -> bool:
+        if self.exact and isinstance(wanted, str):
+            return _cased(wanted, self.ignore_case) == _cased(as_text(output), self.ignore_case)
+        if self.exact:
+            return same(wanted, decoded(output))
         if isinstance(parsed(wanted), dict | list):
             return same(parsed(wanted), parsed(output))
         ignore_case = self.ignore_case or isinstance(wanted, bool) or isinstance(output, bool)
@@ -51,9 +65,17 @@ class Contains(BuiltIn):
     main: ClassVar[str] = "value"
     value: Phrases = Field(min_length=1)
     ignore_case: bool = False
+    exact: bool = False
+    """A number is text like any other, and may be part of a longer one."""
+    negate: bool = False
+    """The answer holds none of them."""
 
     def __call__(self, trial: Trial) -> Verdict:
         missing = [wanted for wanted in self.value if not self._holds(trial, wanted)]
+        if self.negate:
+            found = ", ".join(quote(wanted) for wanted in self.value if wanted not in missing)
+            reason = f"contains {found}{_MUST_NOT}" if found else f"does not contain {', '.join(map(quote, missing))}"
+            return Verdict.of(not found, reason, len(missing) / len(self.value))
         if not missing:
             return Verdict.of(True, f"contains {', '.join(map(quote, self.value))}")
         score = 1 - len(missing) / len(self.value)
@@ -61,7 +83,7 @@ class Contains(BuiltIn):
 
     def _holds(self, trial: Trial, wanted: str) -> bool:
         text = trial.said
-        if number_in(wanted):
+        if number_in(wanted) and not self.exact:
             return states(tokens(text), wanted, text)
         wanted = _comparable(wanted, self.ignore_case)
         return any(wanted in _comparable(form, self.ignore_case) for form in (text, trial.text))
@@ -74,6 +96,7 @@ class Regex(BuiltIn):
     main: ClassVar[str] = "pattern"
     pattern: Pattern
     ignore_case: bool = False
+    negate: bool = False
 
     def __call__(self, trial: Trial) -> Verdict:
         try:
@@ -82,5 +105,5 @@ class Regex(BuiltIn):
         except TimeoutError:
             return Verdict.error(f"/{self.pattern}/ was still backtracking after {PATTERN_SECONDS} s; simplify it")
         if match:
-            return Verdict.of(True, f"matched {quote(match[0])}")
-        return Verdict.of(False, f"/{self.pattern}/ does not match {quote(trial.output)}")
+            return Verdict.of(not self.negate, f"matched {quote(match[0])}{_MUST_NOT * self.negate}")
+        return Verdict.of(self.negate, f"/{self.pattern}/ does not match {quote(trial.output)}")

@@ -3,7 +3,6 @@
 import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from seatrial.checks.base import Surroundings
@@ -14,11 +13,12 @@ from seatrial.checks.tools import Tools
 from seatrial.errors import InvalidValueError, SeatrialError
 from seatrial.judges.judge import Judge, ReplyCache, judge_settings
 from seatrial.judges.panel import Panel, panel_settings
-from seatrial.model.cases import CASE_FIELDS, Case
+from seatrial.model.cases import Case
 from seatrial.model.dialogues import OutcomeGoal, SimulatedUser
-from seatrial.suites.columns import Columns, Notify
+from seatrial.suites.columns import Notify
 from seatrial.suites.places import Place
-from seatrial.suites.records import Record, read_document, read_records
+from seatrial.suites.records import read_document
+from seatrial.suites.sources import written_cases
 from seatrial.suites.suite import Suite
 from seatrial.values import digest, jsonable, plural, quote
 
@@ -165,7 +165,7 @@ class Plan:
 
     def read_cases(self) -> Iterator[tuple[Case, Place]]:
         seen: dict[str, Place] = {}
-        for written, place in self._records():
+        for written, place in written_cases(self.suite, self.notify):
             case = make_case(written, place)
             if case.id in seen:
                 raise place.at("id").error(
@@ -181,19 +181,6 @@ class Plan:
     def _note_tools(self, case: Case) -> None:
         if case.expected_tools:
             self._expected_tools.update(call.name for call in case.expected_tools)
-
-    def _records(self) -> Iterator[Record]:
-        columns = Columns(CASE_FIELDS, self.notify)
-        for index, source in enumerate(self.suite.cases):
-            place = self.suite.place.at("cases", index)
-            if not isinstance(source, str | os.PathLike):
-                yield source, place
-                continue
-            path = self.suite.folder / Path(os.fspath(source).replace("\\", "/")).expanduser()
-            if not path.suffix[1:].isalnum() and not path.exists():
-                raise place.error(f"{quote(str(source))} is neither a case nor a file. Write a case as `- input: ...`.")
-            with place.reporting():
-                yield from read_records(path, columns)
 
     def version(self, case: Case, fields: Mapping[str, Any], checks: Sequence[Check]) -> str:
         """A hash of all that this case's verdicts depend on, apart from the checks that every case has."""

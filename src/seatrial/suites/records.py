@@ -1,15 +1,15 @@
 """The records of a file in any format that cases and transcripts come in."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from seatrial.loading import no_such_file
-from seatrial.suites.columns import Columns
+from seatrial.suites.columns import Columns, Notify
 from seatrial.suites.json_files import read_json
 from seatrial.suites.places import Place, shown
-from seatrial.suites.sheets import read_delimited, read_workbook
+from seatrial.suites.sheets import Row, read_delimited, read_workbook
 from seatrial.suites.yaml_files import read_yaml
 from seatrial.validation import key_name
 
@@ -20,19 +20,42 @@ _JSON = (".json", ".jsonl", ".ndjson")
 _YAML = (".yaml", ".yml")
 
 
-def read_records(path: Path, columns: Columns) -> Iterator[Record]:
+class Layout(Protocol):
+    """What a table's header looks like, and what its rows become."""
+
+    @property
+    def notify(self) -> Notify: ...
+    def score(self, cells: list[str]) -> int: ...
+    def no_header(self, rows: list[Row]) -> None: ...
+    def records(self, table: Iterator[Row]) -> Iterator[Record]: ...
+
+
+def listed_items(document: Any, place: Place) -> Iterator[Record]:
+    if isinstance(document, dict) and len(document) == 1 and key_name(key := next(iter(document))) == "cases":
+        document, place = document[key], place.at(key)
+    if isinstance(document, list):
+        yield from ((item, place.at(index)) for index, item in enumerate(document))
+    elif document is not None:
+        yield document, place
+
+
+Items = Callable[[Any, Place], Iterator[Record]]
+"""The records of one JSON or YAML document."""
+
+
+def read_records(path: Path, columns: Layout, items: Items = listed_items) -> Iterator[Record]:
     """A file with no record is refused: its cases would otherwise go missing in silence."""
     if not path.is_file():
         raise no_such_file(path)
     found = False
-    for record in _records(path, columns):
+    for record in _records(path, columns, items):
         found = True
         yield record
     if not found:
         raise Place(shown(path), 1).error("the file has no cases. Add one, with at least an 'input'.")
 
 
-def _records(path: Path, columns: Columns) -> Iterator[Record]:
+def _records(path: Path, columns: Layout, items: Items) -> Iterator[Record]:
     suffix = path.suffix.casefold()
     if suffix in _TABLES:
         tables = 0
@@ -45,7 +68,7 @@ def _records(path: Path, columns: Columns) -> Iterator[Record]:
             raise Place(shown(path), 1).error(f"no header was found, so there are no cases. {cure}")
     elif suffix in _JSON + _YAML:
         for document, place in read_json(path) if suffix in _JSON else [read_yaml(path)]:
-            yield from _items(document, place)
+            yield from items(document, place)
     else:
         known = ", ".join(sorted({*_TABLES, *_JSON, *_YAML} - {".txt", ".yml", ".ndjson"}))
         raise Place(shown(path)).error(f"this kind of file cannot be read. Save it as one of: {known}.")
@@ -67,25 +90,17 @@ def read_rows(path: Path, columns: Sequence[str]) -> Iterator[Record]:
         return
     found = False
     for table in _TABLES[path.suffix.casefold()](path, lambda cells: len(wanted & set(map(key_name, cells)))):
-        header, _ = next(table)
         found = True
-        for cells, place in table:
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise place.error(
-                    'the row has more cells than the header. Put text that holds the separator in "quotes".'
-                )
-            if any(cell.strip() for cell in cells) and cells != header:
-                yield dict(itertools.zip_longest(header, cells[: len(header)])), place
+        yield from named_rows(next(table)[0], table)
     if not found:
         raise Place(shown(path), 1).error(
             f"no row names the columns {' and '.join(map(repr, columns))}. Check their spelling."
         )
 
 
-def _items(document: Any, place: Place) -> Iterator[Record]:
-    if isinstance(document, dict) and len(document) == 1 and key_name(key := next(iter(document))) == "cases":
-        document, place = document[key], place.at(key)
-    if isinstance(document, list):
-        yield from ((item, place.at(index)) for index, item in enumerate(document))
-    elif document is not None:
-        yield document, place
+def named_rows(header: list[str], rows: Iterator[Row]) -> Iterator[Record]:
+    for cells, place in rows:
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise place.error('the row has more cells than the header. Put text that holds the separator in "quotes".')
+        if any(cell.strip() for cell in cells) and cells != header:
+            yield dict(itertools.zip_longest(header, cells[: len(header)])), place

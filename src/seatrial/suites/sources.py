@@ -1,0 +1,35 @@
+"""A suite's `cases`: those written in place, and those of the files that it names."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from seatrial.suites.columns import Notify
+from seatrial.suites.evalsets.reader import CasesFile, CasesReader
+from seatrial.suites.records import Record
+from seatrial.suites.suite import Suite
+from seatrial.validation import build, key_name
+from seatrial.values import quote
+
+
+def written_cases(suite: Suite, notify: Notify) -> Iterator[Record]:
+    for index, source in enumerate(suite.cases):
+        place = suite.place.at("cases", index)
+        if not _names_a_file(source):
+            yield source, place
+            continue
+        with place.reporting():
+            settings = build(CasesFile, source if isinstance(source, Mapping) else {"file": source})
+            path = suite.folder / Path(settings.file.replace("\\", "/")).expanduser()
+            if not path.suffix[1:].isalnum() and not path.exists():
+                raise place.error(
+                    f"{quote(settings.file)} is neither a case nor a file. Write a case as `- input: ...`."
+                )
+            yield from CasesReader(settings, notify).read(path)
+
+
+def _names_a_file(source: Any) -> bool:
+    if isinstance(source, Mapping):
+        return "input" not in source and "file" in map(key_name, source)
+    return isinstance(source, str | os.PathLike)
