@@ -99,7 +99,7 @@ def _span(span: Any, scope: dict[str, Any], resource: dict[str, Any]) -> RawSpan
 
 
 def read_spans(request: Any) -> Iterator[RawSpan]:
-    for of_resource in _get(request, "resourceSpans", list):
+    for of_resource in _get(request, "resourceSpans", list) or _get(request, "batches", list):  # Tempo's word.
         resource = _attributes(_get(of_resource, "resource", dict))
         for of_scope in _get(of_resource, "scopeSpans", list) or _get(of_resource, "instrumentationLibrarySpans", list):
             scope = _get(of_scope, "scope", dict) or _get(of_scope, "instrumentationLibrary", dict)

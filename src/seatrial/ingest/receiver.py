@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -11,26 +13,27 @@ from starlette.responses import Response
 from seatrial.ingest.otlp import failure
 from seatrial.ingest.protocol import (
     MAX_REQUEST_BYTES,
-    Keep,
     Posted,
-    Protocol,
     Reply,
     RequestError,
     busy,
     too_large,
     unpacked,
 )
-from seatrial.values import plural
+from seatrial.values import plural, shorten
 
 log = logging.getLogger("seatrial")
 
-Submit = Callable[[Callable[[Keep], Reply]], Awaitable[Reply]]
+T = TypeVar("T")
+Submit = Callable[[Callable[[T], Reply]], Awaitable[Reply]]
 """Runs the work where spans can be kept. Raises RequestError if that cannot be done now."""
 
 BODY_SECONDS = 30
 # Exporters drop a batch at once if they are told to wait long.
 RETRY_AFTER = "1"
 _LOG_EVERY_SECONDS = 60
+_MOST_UNSERVED = 100
+_ID = re.compile(r"(?<=/)(?:[0-9a-fA-F-]{16,}|\d+)(?=/|$)")
 
 
 class Receiver:
@@ -39,11 +42,12 @@ class Receiver:
     def __init__(self) -> None:
         self._held = 0
         self._logged: dict[int, float] = {}
+        self._unserved: set[str] = set()
         self.refused_spans = 0
         self.refused_requests: dict[int, int] = {}
         """By status."""
 
-    async def respond(self, request: Request, protocol: Protocol, submit: Submit) -> Response:
+    async def respond(self, request: Request, protocol: Callable[[Posted, T], Reply], submit: Submit[T]) -> Response:
         content_type = request.headers.get("content-type", "")
         encoding = request.headers.get("content-encoding", "").strip().casefold() or "identity"
         body = bytearray()
@@ -77,6 +81,16 @@ class Receiver:
         self.refused_requests[error.status] = self.refused_requests.get(error.status, 0) + 1
         self._log(error.status, f"A request got {error.status}: {error}")
         return failure(error, content_type)
+
+    def unserved(self, method: str, path: str) -> str:
+        """What to answer. SDKs seldom show it, so each route is logged too, once."""
+        route = shorten(ascii(f"{method} {_ID.sub('ID', path[:1000])}")[1:-1], 200)
+        message = f"Seatrial does not serve {route}, and kept nothing of the request. See docs/switching.md."
+        if route not in self._unserved and len(self._unserved) < _MOST_UNSERVED and path != "/favicon.ico":
+            self._unserved.add(route)
+            last = " No more such routes will be logged." if len(self._unserved) == _MOST_UNSERVED else ""
+            log.warning("%s%s", message, last)
+        return message
 
     def note(self, reply: Reply) -> None:
         if reply.refused.spans:

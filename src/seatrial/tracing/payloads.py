@@ -58,6 +58,11 @@ def read_arguments(value: Any) -> Any:
     return given
 
 
+def with_own(fields: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """What a library says of a call itself goes before what the payloads say."""
+    return fields | {name: value for name, value in own.items() if value is not None}
+
+
 def read_step(kind: str, given: Any, answer: Any) -> dict[str, Any]:
     """For the libraries that record any step, a model call too, as an input and an output."""
     if kind == "model":

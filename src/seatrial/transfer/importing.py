@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seatrial.errors import InvalidValueError, describe
-from seatrial.ingest import batch_results, managed_agents, otlp_json
+from seatrial.ingest import batch_results, langfuse, langsmith, managed_agents, otlp_json, span_files, translating
 from seatrial.ingest.otlp import screened
 from seatrial.model.spans import RawSpan, Refused
 from seatrial.store import Store
 from seatrial.suites.json_files import read_json
 from seatrial.suites.places import Place, shown
+from seatrial.tracing.ratings import is_rating
 from seatrial.transfer.archive import ArchiveReader, is_archive
 from seatrial.values import plural, quote
 
@@ -60,6 +61,11 @@ FORMATS = (
         _has("resourceSpans", "resource_spans", "resourceLogs"),
         lambda _: Reader(lambda request: [*otlp_json.read_spans(request), *otlp_json.read_logs(request)]),
     ),
+    Format("Tempo", _has("batches"), lambda _: Reader(otlp_json.read_spans)),
+    Format("Jaeger", span_files.is_jaeger, lambda _: Reader(span_files.read_jaeger)),
+    Format("Langfuse", langfuse.is_exported, lambda _: Reader(langfuse.read_exported)),
+    Format("LangSmith runs", langsmith.is_run, lambda _: Reader(langsmith.read_exported)),
+    Format("list of spans", span_files.is_plain_span, lambda _: Reader(span_files.read_plain_span)),
     Format("Managed Agents events", managed_agents.is_event, _session, uniform=False),
     Format("batch results", batch_results.is_batch_result, _batch),
 )
@@ -108,7 +114,7 @@ def _spans(source: Source, imported: Imported) -> Iterator[RawSpan]:
             yield from reader.add(record)
         except InvalidValueError as error:
             raise place.explain(error) from error
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             cure = "Mend or remove it and import the file again: nothing is counted twice"
             raise place.error(f"this is not a record of {form.name} ({describe(error)}). {cure}.") from error
     yield from reader.finish()
@@ -119,10 +125,12 @@ def import_file(path: Path, store: Store, model: str | None = None) -> Imported:
     spans = _spans(Source(path, store, model), imported)
     for group in _commits(spans):
         good, refused = screened(group)
-        refused = refused.and_also(*store.add_spans(good))
-        imported.refused = imported.refused.and_also(*refused)
-        imported.spans += len(group) - refused.spans
-        imported.traces.update(span.trace_id for span in good)
+        # Of the formats, only LangSmith's has records that wait for others.
+        lost, placed = translating.keep(good, langsmith.translate, store)
+        imported.refused = imported.refused.and_also(*refused).and_also(*lost)
+        steps = [span for span in placed if not (span.patch or is_rating(span))]
+        imported.spans += max(0, len(steps) - lost.spans)
+        imported.traces.update(span.trace_id for span in steps)
     return imported
 
 

@@ -18,7 +18,7 @@ from seatrial.ingest.protocol import Protocol, RequestError
 from seatrial.ingest.receiver import Receiver
 from seatrial.serving.backend import Backend
 from seatrial.store import StoreError
-from seatrial.web import api, pages
+from seatrial.web import api, pages, vendors
 from seatrial.web.replies import backend_of, json_reply
 
 
@@ -57,7 +57,18 @@ async def _receive(protocol: Protocol, request: Request) -> Response:
     return await receiver.respond(request, protocol, backend_of(request).submit)
 
 
+# All that a program needs to send traces, and nothing that reads them or changes anything else.
+SENDING_ROUTES = [
+    *(Route(path, functools.partial(_receive, read), methods=["POST"]) for path, read in otlp.ROUTES.items()),
+    *vendors.SENDING_ROUTES,
+]
+ROUTES = [*vendors.PROMPT_ROUTES, *api.ROUTES, *pages.ROUTES]
+
+
 def _failed(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException) and (error.status_code == 405 or "endpoint" not in request.scope):
+        message = request.app.state.receiver.unserved(request.method, request.scope["path"])
+        return json_reply({"error": message, "message": message}, error.status_code, error.headers)
     if isinstance(error, HTTPException):
         return json_reply({"error": error.detail}, error.status_code, error.headers)
     status = error.status if isinstance(error, RequestError) else 503 if isinstance(error, StoreError) else 400
@@ -65,9 +76,8 @@ def _failed(request: Request, error: Exception) -> Response:
 
 
 def make_app(backend: Backend, *, local_only: bool) -> Starlette:
-    receiving = [Route(path, functools.partial(_receive, read), methods=["POST"]) for path, read in otlp.ROUTES.items()]
     app = Starlette(
-        routes=[*receiving, *api.ROUTES, *pages.ROUTES],
+        routes=[*SENDING_ROUTES, *ROUTES],
         middleware=[Middleware(_Guard, local_only=local_only)],
         exception_handlers=dict.fromkeys((HTTPException, SeatrialError, RequestError), _failed),
     )
