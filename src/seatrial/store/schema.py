@@ -57,10 +57,12 @@ def connect(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
     try:
         current = _version(db, path) == len(MIGRATIONS)
+        if not current:  # A trace's chunk is mostly a little over half of the usual page, and would waste the rest.
+            db.execute("PRAGMA page_size = 8192")
         _use_wal(db)
         # In WAL mode a commit then survives a killed process; only a power cut can undo the last ones.
         db.execute("PRAGMA synchronous = NORMAL")
-        db.execute("PRAGMA wal_autocheckpoint = 4000")
+        db.execute("PRAGMA wal_autocheckpoint = 2000")
         if not current:
             _migrate(db, path)
     except BaseException:
