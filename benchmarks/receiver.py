@@ -21,7 +21,7 @@ from typing import Any
 from harness import ROOT, environment, isolate, machine, report
 
 LOAD = ROOT.parent / "shared" / "tools" / "otlp_load.py"
-PORT = 43180
+PORT = 14318
 STANDARD = 100_000
 
 
