@@ -13,7 +13,7 @@ from seatrial.tracing.traces import build_trace
 
 
 def stored(project):
-    with Store() as store, closing(sqlite3.connect(store.path)) as db:
+    with Store() as store, closing(sqlite3.connect(store.location.file)) as db:
         ids = [row[0] for row in db.execute("SELECT DISTINCT trace_id FROM chunks")]
         return [store.spans(trace_id) for trace_id in ids]
 

@@ -7,7 +7,8 @@ import pytest
 
 from seatrial import SeatrialError
 from seatrial.model.spans import RawSpan
-from seatrial.store import Store, schema
+from seatrial.store import Store
+from seatrial.store.sqlite import schema
 
 SPAN = RawSpan("ab" * 16, "cd" * 8, None, "step", 1, 2, {"text": "a\ud83d b\x00 c" * 100})
 WRITER = """

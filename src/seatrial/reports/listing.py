@@ -48,16 +48,16 @@ def list_traces(
 ) -> Listing:
     if not re.fullmatch(r"[0-9]{1,4}", size := str(limit or PAGE)) or not 1 <= int(size) <= MOST:
         raise SeatrialError(f"limit: {quote(size)} is not a number from 1 to {MOST}.")
-    position = re.fullmatch(r"([0-7]?[0-9a-f]{1,15})-([0-7]?[0-9a-f]{1,15})", cursor or "")
+    position = re.fullmatch(r"([0-7]?[0-9a-f]{1,15})-([0-9a-f]{32})", cursor or "")
     if cursor and not position:
         raise SeatrialError(f"cursor: {quote(cursor)} is not one that a page gave as its 'next'.")
-    found = store.traces.page(wanted, int(size) + 1, position and (int(position[1], 16), int(position[2], 16)))
+    found = store.traces.page(wanted, int(size) + 1, position and (int(position[1], 16), position[2]))
     page = found[: int(size)]
     return Listing(page, cursor_after(page[-1]) if len(found) > len(page) else None)
 
 
 def cursor_after(item: Listed) -> str:
-    return "{:x}-{:x}".format(*item.position)
+    return "{:x}-{}".format(*item.position)
 
 
 def _json(item: Listed) -> dict[str, Any]:

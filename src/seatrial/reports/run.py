@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from seatrial.errors import GateError, RegressionError
@@ -16,7 +15,7 @@ from seatrial.model.spans import Trace, Usage
 from seatrial.model.trials import Result
 from seatrial.reports.judging import Judging, judging_of
 from seatrial.stats.rates import Rate
-from seatrial.store import Store
+from seatrial.store import Location, Store
 from seatrial.tracing.traces import build_trace
 from seatrial.validation import build
 
@@ -27,7 +26,7 @@ class Run:
 
     record: RunRecord
     summary: Summary
-    store: Path
+    store: Location
 
     @property
     def id(self) -> str:

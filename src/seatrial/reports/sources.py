@@ -59,8 +59,8 @@ def _from_json(document: dict[str, Any]) -> SavedRun:
 
 def relocated(record: RunRecord, store: Store) -> RunRecord:
     """The record with its paths as they are now, if its project was moved or copied with the store inside."""
-    old, new = Path(record.store or store.path), store.path
-    if old == new:
+    new = store.location.file
+    if new is None or record.store is None or (old := Path(record.store)) == new:
         return record
     while old.name and old.name == new.name:
         old, new = old.parent, new.parent

@@ -11,12 +11,13 @@ from seatrial.model.filters import TraceFilter
 from seatrial.model.totals import Totals
 from seatrial.serving.writer import Writer
 from seatrial.store import Store
+from seatrial.store.location import StorePath
 
 
 class Backend:
-    def __init__(self, location: str | None) -> None:
+    def __init__(self, location: StorePath) -> None:
         self._written = Store(location)
-        self.location = self._written.path
+        self.location = self._written.location
         self.writer = Writer(self._written)
         self._idle: queue.SimpleQueue[Store] = queue.SimpleQueue()
         self._counters, self._counting = Counters(), threading.Lock()

@@ -22,13 +22,16 @@ MOST_WAITING = 1000
 _IDLE_SECONDS = 0.25
 _STALE_SECONDS = 2
 _RETRY_SECONDS = 5
+_GROUP_SECONDS = 0.2
+
+_Job = tuple[Callable[[Store], Any], Future[Any]]
 
 
 class Writer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        store.receive(PATIENCE - 1)
-        self._jobs: queue.SimpleQueue[tuple[Callable[[Store], Any], Future[Any]] | None] = queue.SimpleQueue()
+        store.engine.receive(PATIENCE - 1)
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._indexed = threading.Condition()
         self._readers = 0
         self._stopping = False
@@ -53,12 +56,14 @@ class Writer:
 
     def wait_for_index(self, reader: Store, seconds: float = PATIENCE) -> int:
         """Until all that has been acknowledged is in the index. Returns how many chunks are still missing from it."""
-        target = reader.chunks.last_key()
+        target = reader.index.mark()
         if reader.index.backlog(target):
             with self._indexed:
                 self._readers += 1
                 self._jobs.put(None)
-                self._indexed.wait_for(lambda: not reader.index.backlog(target), seconds)
+                deadline = time.monotonic() + seconds
+                while reader.index.backlog(target) and time.monotonic() < deadline:
+                    self._indexed.wait(_IDLE_SECONDS)  # Another process may be the one that reads them.
                 self._readers -= 1
         return reader.index.backlog(target)
 
@@ -83,12 +88,27 @@ class Writer:
             return False
         jobs += [self._jobs.get() for _ in range(self._jobs.qsize())]
         while jobs:
-            if (job := jobs.pop(0)) and job[1].set_running_or_notify_cancel():
-                try:
-                    job[1].set_result(job[0](self._store))
-                except Exception as error:
-                    job[1].set_exception(error)
+            self._commit(jobs)
         return True
+
+    def _commit(self, jobs: list[_Job | None]) -> None:
+        """Takes jobs for a moment and commits their spans at once. None is answered before that."""
+        done: list[tuple[Future[Any], Any]] = []
+        deadline = time.monotonic() + _GROUP_SECONDS
+        try:
+            with self._store.chunks.together():
+                while jobs and time.monotonic() < deadline:
+                    if (job := jobs.pop(0)) and job[1].set_running_or_notify_cancel():
+                        try:
+                            done.append((job[1], job[0](self._store)))
+                        except Exception as error:
+                            job[1].set_exception(error)
+        except Exception as error:
+            for future, _ in done:
+                future.set_exception(error)
+        else:
+            for future, result in done:
+                future.set_result(result)
 
     def _index(self, *, at_once: bool) -> bool:
         """Returns whether another batch should follow without a pause."""
@@ -99,7 +119,8 @@ class Writer:
             backlog = self._store.index.backlog()
             if not backlog or not (at_once or backlog >= BATCH_CHUNKS or now - self._last_indexed > _STALE_SECONDS):
                 return False
-            self._store.index.advance()
+            if not self._store.index.advance():
+                return False
             left = self._store.index.backlog()
         except Exception as error:
             log.warning("Lists and totals are falling behind: %s", error, exc_info=not isinstance(error, StoreError))

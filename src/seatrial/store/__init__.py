@@ -1,6 +1,9 @@
-"""Runs, results and spans in one SQLite file that several processes can share."""
+"""Runs, results and spans, in a SQLite file or in ClickHouse.
 
-from seatrial.store.database import StoreError
-from seatrial.store.sqlite import Store, store_path
+The modules here hold what both engines do alike. The two packages hold the SQL.
+"""
 
-__all__ = ["Store", "StoreError", "store_path"]
+from seatrial.store.location import Location, StoreError, store_path
+from seatrial.store.store import Store
+
+__all__ = ["Location", "Store", "StoreError", "store_path"]

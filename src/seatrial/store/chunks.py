@@ -1,8 +1,10 @@
 """Spans as they arrived, and the traces that they make."""
 
 import os
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,9 +13,10 @@ from seatrial.model.runs import RunRecord
 from seatrial.model.spans import LAST_MOMENT, PromptVersion, Rating, RawSpan, Refused, Trace
 from seatrial.model.trials import Result, Verdict
 from seatrial.store import rows
-from seatrial.store.database import AMONG, Database, listed
+from seatrial.store.calls import Calls
 from seatrial.store.records import Records
-from seatrial.tracing.prices import Prices
+from seatrial.store.results import Results
+from seatrial.store.rows import Chunk
 from seatrial.tracing.summaries import TrialOf
 from seatrial.tracing.traces import MAX_SPANS, build_trace
 
@@ -63,44 +66,51 @@ def read_prices(written: dict[str, Any]) -> "dict[str, Price]":
     return {model: Price(**price) for model, price in written.items()}
 
 
-class Chunks:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Chunks(ABC):
+    """A chunk is the spans of one trace that arrived together. Keys rise with the time of arrival."""
+
+    def __init__(self, records: Records, results: Results, calls: Calls) -> None:
+        self.records, self.results, self.calls = records, results, calls
+        self._waiting: list[tuple[str, Chunk]] | None = None
 
     def add(self, spans: Iterable[RawSpan]) -> Refused:
-        """One transaction. Spans that would take their trace past a limit are left out."""
+        """One commit. Spans that would take their trace past a limit are left out."""
         by_trace = defaultdict(list)
         for span in spans:
             by_trace[span.trace_id].append(span)
-        chunks = {trace_id: rows.chunk(group) for trace_id, group in by_trace.items()}
-        refused = Refused()
-        with self._db.transaction(write=True):
-            sums = f"SELECT trace_id, sum(count), sum(size) FROM chunks WHERE trace_id IN {AMONG} GROUP BY trace_id"
-            held = {trace_id: sizes for trace_id, *sizes in self._db.run(sums, listed(chunks))}
-            for trace_id, chunk in list(chunks.items()):
-                count, size = held.get(trace_id, (0, 0))
-                if count + chunk.spans > MAX_SPANS:
-                    limit = f"{MAX_SPANS:,} spans (SEATRIAL_MAX_SPANS)"
-                elif size + chunk.size > MAX_TRACE_BYTES:
-                    limit = f"{MAX_TRACE_BYTES:,} bytes (SEATRIAL_MAX_TRACE_BYTES)"
-                else:
-                    continue
-                del chunks[trace_id]
-                if not self._db.run("SELECT 1 FROM chunks WHERE trace_id = ? AND digest = ?", trace_id, chunk.digest):
-                    refused = refused.and_also(chunk.spans, f"trace {trace_id} would be over {limit}")
-            self._db.insert(
-                "INSERT OR IGNORE INTO chunks (trace_id, digest, count, size, spans)",
-                ((trace_id, *chunk) for trace_id, chunk in chunks.items()),
-            )
+        held = self.sizes(by_trace) if by_trace else {}
+        kept, refused = [], Refused()
+        for trace_id, group in by_trace.items():
+            chunk, (count, size) = rows.chunk(group), held.get(trace_id, (0, 0))
+            if count + chunk.spans > MAX_SPANS:
+                limit = f"{MAX_SPANS:,} spans (SEATRIAL_MAX_SPANS)"
+            elif size + chunk.size > MAX_TRACE_BYTES:
+                limit = f"{MAX_TRACE_BYTES:,} bytes (SEATRIAL_MAX_TRACE_BYTES)"
+            else:
+                kept.append((trace_id, chunk))
+                continue
+            if all(known.digest != chunk.digest for _, _, known in self.packed([trace_id])):
+                refused = refused.and_also(chunk.spans, f"trace {trace_id} would be over {limit}")
+        if self._waiting is not None:
+            self._waiting += kept
+        elif kept:
+            self.insert(kept)
         return refused
 
-    def last_key(self) -> int:
-        return int(self._db.run("SELECT coalesce(max(key), 0) FROM chunks")[0][0])
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Makes one commit, at the end, of all that this thread's `add`s were given. They are not read before then."""
+        waiting = self._waiting = []
+        try:
+            yield
+        finally:
+            self._waiting = None
+        if waiting:
+            self.insert(waiting)
 
     def after(self, key: int, *, most: int, most_bytes: int) -> Arrivals:
         first_keys: dict[str, int] = {}
-        sql = "SELECT key, trace_id, size FROM chunks WHERE key > ? ORDER BY key LIMIT ?"
-        for key, trace_id, size in self._db.run(sql, key, most):  # noqa: B020
+        for key, trace_id, size in self.arrived(key, most):  # noqa: B020
             first_keys.setdefault(trace_id, key)
             if (most_bytes := most_bytes - size) < 0:
                 break
@@ -110,60 +120,82 @@ class Chunks:
         """As they arrived, oldest first."""
         return next((spans for _, spans, _ in self.read([trace_id])), [])
 
+    def by_trace(self, trace_ids: Collection[str], until: int = NO_END) -> dict[str, list[tuple[int, Chunk]]]:
+        """With their keys, oldest first. The same chunk sent again counts as of its first arrival."""
+        found: dict[str, dict[int, tuple[int, Chunk]]] = {trace_id: {} for trace_id in trace_ids}
+        for key, trace_id, chunk in sorted(self.packed(trace_ids)) if trace_ids else ():
+            if key <= until:
+                found[trace_id].setdefault(chunk.digest, (key, chunk))
+        return {trace_id: list(chunks.values()) for trace_id, chunks in found.items() if chunks}
+
     def read(
         self, trace_ids: Collection[str], *, until: int = NO_END, new_after: int = NO_END
     ) -> Iterator[tuple[str, list[RawSpan], int]]:
         """Each trace's spans, and how many of them come before the new ones. One trace is unpacked at a time."""
-        sql = f"SELECT trace_id, key, spans FROM chunks WHERE trace_id IN {AMONG} AND +key <= ?"
-        packed: dict[str, list[tuple[int, bytes]]] = {trace_id: [] for trace_id in trace_ids}
-        for trace_id, key, data in self._db.run(sql, listed(trace_ids), until):
-            packed[trace_id].append((key, data))
-        for trace_id, chunks in packed.items():
-            spans: list[RawSpan] = []
-            old = 0
-            for key, data in sorted(chunks):
-                spans += rows.read_chunk(trace_id, data)
-                old = old if key > new_after else len(spans)
-            if spans:
-                yield trace_id, spans, old
-
-    def trace_ids(self) -> list[str]:
-        """In the order of their first arrival."""
-        return [row[0] for row in self._db.run("SELECT trace_id FROM chunks GROUP BY trace_id ORDER BY min(key)")]
+        for trace_id, chunks in self.by_trace(trace_ids, until).items():
+            if spans := unpack(trace_id, chunks):
+                yield trace_id, spans, sum(chunk.spans for key, chunk in chunks if key <= new_after)
 
     def find(self, prefix: str) -> StoredTrace | None:
         """The trace whose id begins so, if any span of it has arrived."""
         start = prefix.casefold().replace("-", "")
-        sql = "SELECT DISTINCT trace_id FROM chunks WHERE trace_id >= ? AND trace_id < ? LIMIT 2"
-        found = self._db.run(sql, start, start + "~") if start.isascii() and start.isalnum() else []
+        found = self.trace_ids(start, most=2) if start.isascii() and start.isalnum() else []
         if len(found) > 1:
             raise SeatrialError(f"{prefix!r} begins several traces' ids. Give more of it.")
-        stored = self.trace(found[0][0]) if found else None
+        stored = self.trace(found[0]) if found else None
         return stored if stored and stored.trace.spans else None
 
     def builder(self, trace_ids: Collection[str]) -> "Builder":
-        return Builder(self._db, trace_ids)
+        return Builder(self, trace_ids)
 
     def trace(self, trace_id: str) -> StoredTrace:
         return self.builder([trace_id]).build(trace_id, self.spans(trace_id))
+
+    @abstractmethod
+    def insert(self, chunks: Sequence[tuple[str, Chunk]]) -> None:
+        """Committed before it returns."""
+
+    @abstractmethod
+    def sizes(self, trace_ids: Collection[str]) -> Mapping[str, Sequence[int]]:
+        """How many spans and bytes each has so far."""
+
+    @abstractmethod
+    def packed(self, trace_ids: Collection[str]) -> list[tuple[int, str, Chunk]]:
+        """With key and trace id, in any order."""
+
+    @abstractmethod
+    def last_key(self) -> int:
+        """No chunk with a key up to this one is still to come."""
+
+    @abstractmethod
+    def arrived(self, after: int, most: int) -> list[tuple[int, str, int]]:
+        """The key, trace id and size of the next chunks, up to `last_key`."""
+
+    @abstractmethod
+    def trace_ids(self, prefix: str = "", *, most: int = NO_END) -> list[str]:
+        """In the order of their first arrival."""
+
+    @abstractmethod
+    def count(self) -> tuple[int, int]:
+        """Of traces, and of spans as they arrived."""
+
+
+def unpack(trace_id: str, chunks: Iterable[tuple[int, Chunk]]) -> list[RawSpan]:
+    return [span for _, chunk in chunks for span in rows.read_chunk(trace_id, chunk.data)]
 
 
 class Builder:
     """Reads once what these traces need besides their spans: prices, trials, and calls that are counted elsewhere."""
 
-    def __init__(self, database: Database, trace_ids: Collection[str]) -> None:
-        ids, self._records = listed(trace_ids), Records(database)
-        self._prices = read_prices(database.setting("prices", {}))
-        self._elsewhere: dict[str, dict[str, str]] = defaultdict(dict)
-        for trace_id, span_id, other in database.run(f"SELECT * FROM copies WHERE trace_id IN {AMONG}", ids):
-            self._elsewhere[trace_id][span_id] = other
-        sql = f"SELECT run, case_id, trial, trace_id, body FROM results WHERE trace_id IN {AMONG} ORDER BY key"
-        self._trials = {row[3]: row for row in database.run(sql, ids)}
-        run_keys = listed({row[0] for row in self._trials.values()})
-        self._runs: dict[int, tuple[RunRecord, Prices]] = {}
-        for key, body in database.run(f"SELECT key, record FROM runs WHERE key IN {AMONG}", run_keys):
-            record = rows.read_run(body)
-            self._runs[key] = record, read_prices(record.settings["prices"])
+    def __init__(self, chunks: Chunks, trace_ids: Collection[str]) -> None:
+        self._records = chunks.records
+        self._prices = read_prices(chunks.records.get("setting", "prices", {}))
+        self.elsewhere: dict[str, dict[str, str]] = {}
+        for copy in chunks.calls.copies_in(trace_ids):
+            self.elsewhere.setdefault(copy.trace_id, {})[copy.span_id] = copy.counted_in
+        self._trials = {row.trace_id: row for row in chunks.results.of_traces(trace_ids)}
+        runs = map(rows.read_run, chunks.records.some("run", {row.run for row in self._trials.values()}).values())
+        self._runs = {record.id: (record, read_prices(record.settings["prices"])) for record in runs}
 
     def _by_content(self, prompt: PromptVersion) -> PromptVersion:
         """Another tool's SDK knows a version only by the number that this store gave it."""
@@ -172,11 +204,11 @@ class Builder:
 
     def build(self, trace_id: str, spans: Iterable[RawSpan]) -> StoredTrace:
         """A trial is priced as its suite says."""
-        if trace_id not in self._trials:
-            trace = build_trace(trace_id, spans, self._prices, self._elsewhere.get(trace_id))
+        row = self._trials.get(trace_id)
+        if row is None or row.run not in self._runs:
+            trace = build_trace(trace_id, spans, self._prices, self.elsewhere.get(trace_id))
             if trace.prompts:
                 trace = replace(trace, prompts=tuple(map(self._by_content, trace.prompts)))
             return StoredTrace(trace, None, None)
-        run_key, *result = self._trials[trace_id]
-        record, prices = self._runs[run_key]
-        return StoredTrace(build_trace(trace_id, spans, prices), record, rows.read_result(*result))
+        record, prices = self._runs[row.run]
+        return StoredTrace(build_trace(trace_id, spans, prices), record, rows.read_result(*row[2:]))

@@ -1,31 +1,52 @@
-"""Small JSON values by kind and key: a judge's cached replies, a forwarder's place in the chunks."""
+"""Small JSON values by kind and key: runs, labels, keys, settings, a judge's cached replies."""
 
 import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from seatrial.store.database import Database
+from seatrial.values import clean
 
 
-class Records:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Records(ABC):
     def get(self, kind: str, key: str, default: Any = None) -> Any:
-        found = self._db.run("SELECT body FROM records WHERE kind = ? AND key = ?", kind, key)
-        return json.loads(found[0][0]) if found else default
+        return self.some(kind, [key]).get(clean(key), default)
+
+    def some(self, kind: str, keys: Collection[str]) -> dict[str, Any]:
+        return {key: json.loads(body) for key, body in self._named(kind, list(map(clean, keys)))} if keys else {}
+
+    def all(self, kind: str, prefix: str = "") -> dict[str, Any]:
+        """In the order of their keys."""
+        return {key: json.loads(body) for key, body in self._starting(kind, clean(prefix))}
 
     def put(self, kind: str, key: str, value: Any) -> None:
-        self._db.run("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", kind, key, json.dumps(value))
+        self.put_all(kind, {key: value})
+
+    def put_all(self, kind: str, values: Mapping[str, Any]) -> None:
+        self._write(kind, {clean(key): json.dumps(value) for key, value in values.items()})
 
     def claim(self, kind: str, key: str, value: Any = True) -> bool:
         """Writes a record only if there is none. Of all who try, in any process, one gets True."""
-        sql = "INSERT OR IGNORE INTO records VALUES (?, ?, ?) RETURNING 1"
-        return bool(self._db.run(sql, kind, key, json.dumps(value)))
+        return self._write_first(kind, clean(key), json.dumps(value))
 
-    def remove(self, kind: str, key: str) -> None:
-        self._db.run("DELETE FROM records WHERE kind = ? AND key = ?", kind, key)
+    def remove(self, kind: str, *keys: str) -> None:
+        if keys:
+            self._erase(kind, list(map(clean, keys)))
 
-    def all(self, kind: str) -> dict[str, Any]:
-        """In the order of their keys."""
-        found = self._db.run("SELECT key, body FROM records WHERE kind = ? ORDER BY key", kind)
-        return {key: json.loads(body) for key, body in found}
+    @abstractmethod
+    def kinds(self) -> list[str]: ...
+
+    @abstractmethod
+    def _named(self, kind: str, keys: list[str]) -> list[tuple[str, str]]: ...
+
+    @abstractmethod
+    def _starting(self, kind: str, prefix: str) -> list[tuple[str, str]]: ...
+
+    @abstractmethod
+    def _write(self, kind: str, bodies: Mapping[str, str]) -> None: ...
+
+    @abstractmethod
+    def _write_first(self, kind: str, key: str, body: str) -> bool: ...
+
+    @abstractmethod
+    def _erase(self, kind: str, keys: list[str]) -> None: ...

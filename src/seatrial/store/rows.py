@@ -1,8 +1,8 @@
 """The stored form of results, runs and spans."""
 
-import dataclasses
 import hashlib
 import json
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
@@ -71,12 +71,7 @@ def read_result(case: str, trial: int, trace_id: str, body: str) -> Result:
     return Result(case=case, trial=trial, trace_id=trace_id, **fields)
 
 
-def run_body(record: RunRecord) -> str:
-    return json.dumps(dataclasses.asdict(record))
-
-
-def read_run(body: str) -> RunRecord:
-    fields = json.loads(body)
+def read_run(fields: dict[str, Any]) -> RunRecord:
     return RunRecord(**{**fields, "gate": fields["gate"] and Gate(**fields["gate"])})
 
 
@@ -99,6 +94,15 @@ def to_json(value: Any) -> bytes:
         return pydantic_core.to_json(jsonable(value))
 
 
+def json_text(value: Any) -> str:
+    return to_json(value).decode()
+
+
+def touch() -> Chunk:
+    """An empty chunk, which tells the index that a trace has new verdicts."""
+    return Chunk(short_hash(os.urandom(8)), 0, 0, b"[]")
+
+
 def chunk(spans: Sequence[RawSpan]) -> Chunk:
     """Spans of one trace, compressed together: each model call repeats the conversation so far."""
     text = to_json([span[1:] for span in spans])
@@ -114,7 +118,8 @@ def _compressor() -> zstd.ZstdCompressor:
 
 def read_chunk(trace_id: str, data: bytes) -> list[RawSpan]:
     spans = []
-    for row in pydantic_core.from_json(data if data[:1] == b"[" else zstd.decompress(data), cache_strings="keys"):
+    text = data if data[:1] == b"[" else zstd.ZstdDecompressor().decompress(data)
+    for row in pydantic_core.from_json(text, cache_strings="keys"):
         row[7] = tuple(map(Event._make, row[7])) if row[7] else ()
         spans.append(RawSpan(trace_id, *row))
     return spans

@@ -10,6 +10,7 @@ _BLOB = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{200,}")
 _MAYBE_BLOB = 2000
 _LONGEST_TEXT = 1_000_000
 _MOST_TERMS = 30
+_WORD_BYTES = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
 
 
 @functools.cache
@@ -29,7 +30,7 @@ def _splitter() -> Callable[[str], str]:
 
 
 def _words(text: str) -> str:
-    """SQLite's own tokenizer does the rest, and all that ASCII needs."""
+    """The engines split on all of ASCII but letters and digits, which is all that it needs."""
     return text if text.isascii() else _splitter()(text)
 
 
@@ -39,10 +40,15 @@ def index_text(texts: Iterable[str]) -> str:
     )
 
 
-def search_terms(query: str) -> list[str]:
-    """An FTS5 phrase for each word or "quoted phrase". Nothing that the user types is syntax, but a final `*`."""
+def search_terms(query: str) -> list[tuple[list[str], bool]]:
+    """The words of each word or "quoted phrase", and whether a final `*` makes it a prefix. Nothing else is syntax."""
     terms = []
     for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', query)[:_MOST_TERMS]:
         if words := re.findall(r"[A-Za-z0-9\x80-\U0010ffff]+", _words(quoted or bare)):
-            terms.append(f'"{" ".join(words)}"' + "*" * bare.endswith("*"))
+            terms.append(([word.lower() if word.isascii() else word for word in words], bare.endswith("*")))
     return terms
+
+
+def spaced(text: str) -> str:
+    """The words of `index_text` in lower case, each between single spaces."""
+    return f" {b' '.join(text.encode('utf-8', 'replace').translate(_WORD_BYTES).split()).decode()} "

@@ -181,7 +181,7 @@ def searchable(spans: Iterable[Span], ratings: Iterable[Rating] = ()) -> list[st
     texts: dict[str | None, None] = {rating.reason: None for rating in ratings}
     for span in spans:
         texts[span.name] = texts[span.error] = None
-        if span.kind != "model":
+        if span.kind != "model" and span.counted_in is None:
             texts[words_in(span.input)] = texts[words_in(span.output)] = None
             continue
         for message in (*(span.input or ()), *(span.output or ())):

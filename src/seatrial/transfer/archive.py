@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import IO, Any
 
 from pydantic import TypeAdapter
@@ -43,7 +43,7 @@ def write_archive(store: Store, wanted: TraceFilter, file: IO[str]) -> int:
     for record in reversed(store.runs()):
         among = [result.trace_id in chosen for result in store.results(record.id)]
         if any(among):
-            write("run", run=json.loads(rows.run_body(record if all(among) else replace(record, complete=False))))
+            write("run", run=asdict(record if all(among) else replace(record, complete=False)))
         positions: dict[str, int] = {}
         for result in store.results(record.id) if any(among) else ():
             if result.trace_id in chosen:
@@ -84,7 +84,7 @@ class ArchiveReader:
             if (merged := read_prices(line["prices"]) | store.prices()) != store.prices():
                 store.set_prices(merged)
         elif kind == "run":
-            record = rows.read_run(json.dumps(line["run"]))
+            record = rows.read_run(line["run"])
             known = store.find_run(record.id)
             if known is None or (record.complete and not known.complete):
                 store.save_run(record)

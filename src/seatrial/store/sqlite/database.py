@@ -1,7 +1,6 @@
 """One connection, shared safely between threads."""
 
 import itertools
-import json
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,22 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from seatrial.errors import SeatrialError
-from seatrial.store.rows import to_json
-from seatrial.store.schema import connect
+from seatrial.store.location import StoreError
+from seatrial.store.rows import json_text
+from seatrial.store.sqlite.schema import connect
 
 AMONG = "(SELECT value FROM json_each(?))"
 """For `IN`, with `listed` as its parameter."""
 
-_ROWS_A_STATEMENT = 64
-
-
-class StoreError(SeatrialError):
-    """The store is full, locked or damaged. Nothing of the failed write is in it."""
-
 
 def listed(values: Iterable[Any]) -> str:
-    return to_json(list(values)).decode()
+    return json_text(list(values))
 
 
 class Database:
@@ -67,16 +60,9 @@ class Database:
         except sqlite3.Error as error:
             raise self._plain(error) from error
 
-    def insert(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+    def insert(self, statement: str, rows: Iterable[Sequence[Any]], at_once: int = 64) -> None:
         """Many rows a statement: each call into SQLite hands the interpreter to another thread, at some cost."""
         remaining = iter(rows)
-        while some := list(itertools.islice(remaining, _ROWS_A_STATEMENT)):
+        while some := list(itertools.islice(remaining, at_once)):
             row = f"({','.join('?' * len(some[0]))})"
             self.run(f"{statement} VALUES {','.join([row] * len(some))}", *itertools.chain.from_iterable(some))
-
-    def setting(self, name: str, default: Any = None) -> Any:
-        found = self.run("SELECT value FROM settings WHERE name = ?", name)
-        return json.loads(found[0][0]) if found else default
-
-    def set(self, name: str, value: Any) -> None:
-        self.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))

@@ -12,27 +12,18 @@ LOCK_SECONDS = 60
 # Append only. A store's format version is the number of these that it has had.
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
-        "CREATE TABLE runs (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record TEXT NOT NULL)",
-        # Append-only: of the rows for one trial, the latest wins.
+        "CREATE TABLE records (kind TEXT, key TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, key))",
         """CREATE TABLE results (
-            key INTEGER PRIMARY KEY, run INTEGER NOT NULL, position INTEGER NOT NULL, case_id TEXT NOT NULL,
+            key INTEGER PRIMARY KEY, run TEXT NOT NULL, position INTEGER NOT NULL, case_id TEXT NOT NULL,
             trial INTEGER NOT NULL, trace_id TEXT NOT NULL, body TEXT NOT NULL)""",
         "CREATE INDEX results_by_run ON results (run, case_id, trial)",
         "CREATE INDEX results_by_trace ON results (trace_id)",
-        # Append-only: spans of one trace that arrived together. The same ones sent again have the same digest.
+        # No key is used twice, even after pruning, since readers remember how far they got.
         """CREATE TABLE chunks (
-            key INTEGER PRIMARY KEY, trace_id TEXT NOT NULL, digest INTEGER NOT NULL, count INTEGER NOT NULL,
-            size INTEGER NOT NULL, spans BLOB NOT NULL)""",
+            key INTEGER PRIMARY KEY AUTOINCREMENT, trace_id TEXT NOT NULL, digest INTEGER NOT NULL,
+            count INTEGER NOT NULL, size INTEGER NOT NULL, spans BLOB NOT NULL)""",
         "CREATE UNIQUE INDEX chunks_by_trace ON chunks (trace_id, digest, count, size)",
-        "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
-        """CREATE TABLE labels (
-            key INTEGER PRIMARY KEY, name TEXT NOT NULL, trace_id TEXT NOT NULL, value TEXT NOT NULL,
-            author TEXT NOT NULL, time REAL NOT NULL)""",
-        "CREATE INDEX labels_by_name ON labels (name)",
-        """CREATE TABLE calibrations (
-            key INTEGER PRIMARY KEY, suite TEXT NOT NULL, check_name TEXT NOT NULL, body TEXT NOT NULL)""",
-        "CREATE TABLE records (kind TEXT, key TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, key))",
-        # The rest is the index, which can be made again from the chunks. A trace's key is that of its first chunk.
+        # The rest is the index, which can be made again from the chunks.
         """CREATE TABLE traces (
             key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, start INTEGER NOT NULL, seconds REAL NOT NULL,
             cost REAL, spans INTEGER NOT NULL, listing TEXT NOT NULL, facets TEXT NOT NULL, measures TEXT NOT NULL)""",
@@ -42,13 +33,16 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE rollups (hour INTEGER NOT NULL, cohort TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (hour, cohort))",
         # Ordered by time first, so that new rows land together however large the table is.
         """CREATE TABLE calls (
-            period INTEGER, id INTEGER, trace INTEGER, scope INTEGER, start INTEGER, length INTEGER, rank INTEGER,
-            PRIMARY KEY (period, id, trace, start)) WITHOUT ROWID""",
+            period INTEGER, id INTEGER, trace_id TEXT, span_id TEXT, scope INTEGER, start INTEGER, length INTEGER,
+            rank INTEGER, PRIMARY KEY (period, id, trace_id, span_id)) WITHOUT ROWID""",
         """CREATE TABLE copies (
             trace_id TEXT, span_id TEXT, counted_in TEXT NOT NULL, PRIMARY KEY (trace_id, span_id)) WITHOUT ROWID""",
         "CREATE VIRTUAL TABLE search USING fts5 (text, content='', columnsize=0, tokenize='ascii')",
-        # A search row is numbered like its trace, unless it holds the text of spans that came later.
-        "CREATE TABLE later_text (row INTEGER PRIMARY KEY, trace INTEGER NOT NULL)",
+        "INSERT INTO search (search, rank) VALUES ('hashsize', 8000000)",
+        # What each row of the search was made from: a trace's spans in chunks up to `until`, but the first `old`.
+        """CREATE TABLE texts (
+            row INTEGER PRIMARY KEY, trace INTEGER NOT NULL, old INTEGER NOT NULL, until INTEGER NOT NULL)""",
+        "CREATE INDEX texts_by_trace ON texts (trace)",
     ),
 )
 
@@ -59,10 +53,12 @@ def connect(path: Path) -> sqlite3.Connection:
         current = _version(db, path) == len(MIGRATIONS)
         if not current:  # A trace's chunk is mostly a little over half of the usual page, and would waste the rest.
             db.execute("PRAGMA page_size = 8192")
+            db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         _use_wal(db)
         # In WAL mode a commit then survives a killed process; only a power cut can undo the last ones.
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA wal_autocheckpoint = 2000")
+        db.execute("PRAGMA journal_size_limit = 67108864")
         if not current:
             _migrate(db, path)
     except BaseException:

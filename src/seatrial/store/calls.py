@@ -1,0 +1,101 @@
+"""One model call that two libraries recorded, each in a trace of its own. The index counts it in one of them."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from seatrial.model.spans import Trace
+from seatrial.store.records import Records
+from seatrial.store.rows import short_hash
+
+# Two records of one call end within moments of each other, so in one period or in neighbours.
+_PERIOD = 600 * 10**9
+# A server that never varies its ids would otherwise have every call set against every other.
+_MOST_ALIKE = 20
+
+
+class Call(NamedTuple):
+    period: int
+    id: int
+    trace_id: str
+    span_id: str
+    scope: int
+    start: int
+    length: int
+    rank: int
+    """The record with the higher one is counted: it has token counts, cache counts, a parent."""
+
+
+class Copy(NamedTuple):
+    trace_id: str
+    span_id: str
+    counted_in: str
+
+
+def calls_of(trace: Trace) -> Iterator[Call]:
+    for span in trace.spans:
+        if span.kind == "model" and span.call_id:
+            usage, end = span.usage, span.end
+            rank = (
+                4 * (usage.output_tokens is not None) + 2 * (usage.cache_read_tokens is not None) + bool(span.parent_id)
+            )
+            call_id, scope = (
+                short_hash(span.call_id.encode("utf-8", "replace")),
+                zlib.crc32(span.scope.encode("utf-8", "replace")),
+            )
+            yield Call(end // _PERIOD, call_id, trace.id, span.span_id, scope, span.start, end - span.start, rank)
+
+
+def _periods(call: Call) -> tuple[int, int]:
+    return call.period, call.period + (1 if (call.start + call.length) % _PERIOD > _PERIOD // 2 else -1)
+
+
+class Calls(ABC):
+    def __init__(self, records: Records) -> None:
+        self._records = records
+
+    def record(self, new: Sequence[Call]) -> set[str]:
+        """Returns the traces, new or old, that now turn out to repeat another's call.
+
+        It writes before it looks, so of two servers that get one record each, at least one sees both.
+        """
+        if not new:
+            return set()
+        self._add(new)
+        seen, scopes = {str(call.scope) for call in new}, self._records.all("call_scope").keys()
+        if seen - scopes:
+            self._records.put_all("call_scope", dict.fromkeys(seen - scopes, True))
+            scopes = self._records.all("call_scope").keys()
+        if len(scopes) < 2:  # One library does not record a call twice.
+            return set()
+        alike = defaultdict(list)
+        for call in self._with_ids({(period, call.id) for call in new for period in _periods(call)}):
+            alike[call.id].append(call)
+        copies = set()
+        for call in new:
+            for other in alike[call.id] if len(alike[call.id]) <= _MOST_ALIKE else ():
+                overlap = other.start <= call.start + call.length and call.start <= other.start + other.length
+                if overlap and other.scope != call.scope and other.trace_id != call.trace_id:
+                    copy, counted = sorted((call, other), key=lambda item: (item.rank, -item.start, item.scope))
+                    copies.add(Copy(copy.trace_id, copy.span_id, counted.trace_id))
+        if copies:
+            self._add_copies(sorted(copies))
+        return {copy.trace_id for copy in copies}
+
+    @abstractmethod
+    def copies_in(self, trace_ids: Collection[str]) -> list[Copy]: ...
+
+    @abstractmethod
+    def copies_of(self, trace_ids: Collection[str]) -> list[Copy]:
+        """Those that these traces count."""
+
+    @abstractmethod
+    def _add(self, calls: Sequence[Call]) -> None: ...
+
+    @abstractmethod
+    def _with_ids(self, periods_and_ids: Collection[tuple[int, int]]) -> list[Call]: ...
+
+    @abstractmethod
+    def _add_copies(self, copies: Sequence[Copy]) -> None: ...

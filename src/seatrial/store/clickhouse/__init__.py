@@ -1,0 +1,1 @@
+"""The store in ClickHouse, which any number of servers can share."""

@@ -1,0 +1,49 @@
+"""The database as a whole."""
+
+from pathlib import Path
+
+from seatrial.errors import SeatrialError
+from seatrial.store.clickhouse import schema
+from seatrial.store.clickhouse.connection import Connection
+from seatrial.store.clickhouse.index import ClickHouseIndex
+from seatrial.store.clickhouse.queries import ClickHouseQueries
+from seatrial.store.clickhouse.rollups import Rollups
+from seatrial.store.clickhouse.tables import ClickHouseChunks
+from seatrial.store.engine import Engine
+from seatrial.store.location import Location
+
+
+class ClickHouse(Engine):
+    def __init__(self, location: Location, *, create: bool) -> None:
+        self._db = Connection(location)
+        try:
+            schema.migrate(self._db, create=create)
+        except BaseException:
+            self._db.close()
+            raise
+        self._rollups = Rollups(self._db)
+        self.chunks = ClickHouseChunks(self._db)
+        self.index = ClickHouseIndex(self._db, self.chunks, self._rollups)
+        self.queries = ClickHouseQueries(self._db, self._rollups)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def receive(self, patience: float) -> None:
+        """Nothing to set: what outlasts a power cut is a matter of the tables' replicas."""
+
+    def compact(self, *, thoroughly: bool) -> None:
+        db = self._db
+        self._rollups.refresh()
+        for table in schema.TABLES:
+            db.run(f"ALTER TABLE {db.local(table.name)} APPLY DELETED MASK SETTINGS mutations_sync = 2")
+        for table in ("records", "rollups") if thoroughly else ():  # These keep what was replaced until they merge.
+            db.run(f"OPTIMIZE TABLE {db.local(table)} FINAL")
+
+    def size(self) -> int:
+        parts = f"cluster('{self._db.cluster}', system.parts)" if self._db.cluster else "system.parts"
+        sql = f"SELECT sum(bytes_on_disk) FROM {parts} WHERE active AND database = %(name)s"
+        return int(self._db.rows(sql, name=self._db.database)[0][0])
+
+    def snapshot(self, file: Path) -> None:
+        raise SeatrialError("back up ClickHouse with its own BACKUP DATABASE, or with `seatrial copy FILE`.")

@@ -1,0 +1,184 @@
+"""Records, results, chunks and calls."""
+
+import itertools
+import os
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+
+from seatrial.store.calls import Call, Calls, Copy
+from seatrial.store.chunks import NO_END, Chunks
+from seatrial.store.clickhouse import schema
+from seatrial.store.clickhouse.connection import Connection
+from seatrial.store.records import Records
+from seatrial.store.results import ResultRow, Results
+from seatrial.store.rows import Chunk, short_hash
+from seatrial.values import digest
+
+THIS_PROCESS = short_hash(os.urandom(8))
+# A chunk gets its key before it is committed. A reader that goes by keys stays this far behind the clock.
+SETTLE_SECONDS = 10
+_CASES_A_PAGE = 2000
+_IDS_A_DELETE = 100_000
+_RESULT = ", ".join(ResultRow._fields)
+
+_embedded_writing = threading.Lock()
+
+
+def pages(values: Collection[str]) -> Iterator[tuple[str, ...]]:
+    remaining = iter(values)
+    while some := tuple(itertools.islice(remaining, _IDS_A_DELETE)):
+        yield some
+
+
+def erase(db: Connection, table: str, column: str, values: Collection[str], test: str = "1", **more: object) -> None:
+    """Marks rows as deleted. Each statement touches every part, so it takes many values at once."""
+    for some in pages(values):
+        db.run(f"DELETE FROM {db.local(table)} WHERE {test} AND {column} IN %(some)s", some=some, **more)
+
+
+class ClickHouseRecords(Records):
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def kinds(self) -> list[str]:
+        return [kind for (kind,) in self._db.rows("SELECT DISTINCT kind FROM $records FINAL WHERE NOT gone")]
+
+    def _named(self, kind: str, keys: list[str]) -> list[tuple[str, str]]:
+        sql = "SELECT key, body FROM $records FINAL WHERE kind = %(kind)s AND key IN %(keys)s AND NOT gone"
+        return self._db.rows(sql, kind=kind, keys=tuple(keys))
+
+    def _starting(self, kind: str, prefix: str) -> list[tuple[str, str]]:
+        sql = "SELECT key, body FROM $records FINAL WHERE kind = %(kind)s AND startsWith(key, %(prefix)s) AND NOT gone"
+        return self._db.rows(f"{sql} ORDER BY key", kind=kind, prefix=prefix)
+
+    def _write(self, kind: str, bodies: Mapping[str, str], gone: int = 0) -> None:
+        version = self._db.stamps()
+        self._db.insert("records", schema.RECORDS.columns, [(kind, *item, version, gone) for item in bodies.items()])
+
+    def _write_first(self, kind: str, key: str, body: str) -> bool:
+        """All who find the same state insert under the same token, and ClickHouse keeps only the first of those."""
+        sql = "SELECT version, gone FROM $records FINAL WHERE kind = %(kind)s AND key = %(key)s"
+        found = self._db.rows(sql, kind=kind, key=key)
+        if found and not found[0][1]:
+            return False
+        version = self._db.stamps()
+        token = f"{digest([kind, key])}-{digest([key, kind])}-{found[0][0] if found else 0}"
+        self._db.insert("records", schema.RECORDS.columns, [(kind, key, body, version, 0)], token)
+        return self._db.rows(sql, kind=kind, key=key) == [(version, 0)]
+
+    def _erase(self, kind: str, keys: list[str]) -> None:
+        self._write(kind, dict.fromkeys(keys, ""), gone=1)
+
+
+def insert_chunks(db: Connection, chunks: Sequence[tuple[str, Chunk]], results: Sequence[ResultRow] = ()) -> None:
+    """In this order, so that a result has its spans, and whoever sees an arrival finds both."""
+    with _embedded_writing if db.embedded else nullcontext():
+        first = db.stamps(len(chunks))
+        keyed = [(key, trace_id, chunk) for key, (trace_id, chunk) in enumerate(chunks, first)]
+        db.insert("chunks", schema.CHUNKS.columns, [(key, trace_id, *chunk) for key, trace_id, chunk in keyed])
+        db.insert("results", schema.RESULTS.columns, [(*row, key) for key, row in enumerate(results, first)])
+        db.insert(
+            "arrivals",
+            schema.ARRIVALS.columns,
+            [(key, trace_id, chunk.size, THIS_PROCESS) for key, trace_id, chunk in keyed],
+        )
+
+
+class ClickHouseResults(Results):
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def add(self, trials: Sequence[tuple[ResultRow, Chunk]]) -> None:
+        insert_chunks(self._db, [(row.trace_id, chunk) for row, chunk in trials], [row for row, _ in trials])
+
+    def latest(self, run: str, case: str | None = None) -> Iterator[ResultRow]:
+        source = "FROM $results FINAL WHERE run = %(run)s"
+        order = f"SELECT case_id {source} GROUP BY case_id ORDER BY min(position), case_id"
+        cases = [row[0] for row in self._db.rows(order, run=run)] if case is None else [case]
+        for first in range(0, len(cases), _CASES_A_PAGE):
+            places = {name: place for place, name in enumerate(cases[first : first + _CASES_A_PAGE])}
+            found = self._db.rows(f"SELECT {_RESULT} {source} AND case_id IN %(cases)s", run=run, cases=tuple(places))
+            yield from sorted(map(ResultRow._make, found), key=lambda row: (places[row.case_id], row.trial))
+
+    def of_traces(self, trace_ids: Collection[str]) -> list[ResultRow]:
+        sql = f"SELECT {_RESULT} FROM $results WHERE trace_id IN %(ids)s ORDER BY key"
+        return list(map(ResultRow._make, self._db.rows(sql, ids=tuple(trace_ids)))) if trace_ids else []
+
+    def discard(self, run: str, cases: Collection[str] | None = None) -> None:
+        if cases is None:
+            erase(self._db, "results", "run", [run])
+        else:
+            erase(self._db, "results", "case_id", cases, "run = %(run)s", run=run)
+
+    def discard_traces(self, trace_ids: Collection[str]) -> None:
+        erase(self._db, "results", "trace_id", trace_ids)
+
+
+class ClickHouseCalls(Calls):
+    def __init__(self, db: Connection, records: Records) -> None:
+        super().__init__(records)
+        self._db = db
+
+    def _copies(self, column: str, trace_ids: Collection[str]) -> list[Copy]:
+        sql = f"SELECT trace_id, span_id, counted_in FROM $copies FINAL WHERE {column} IN %(ids)s"
+        return list(map(Copy._make, self._db.rows(sql, ids=tuple(trace_ids)))) if trace_ids else []
+
+    def copies_in(self, trace_ids: Collection[str]) -> list[Copy]:
+        return self._copies("trace_id", trace_ids)
+
+    def copies_of(self, trace_ids: Collection[str]) -> list[Copy]:
+        return self._copies("counted_in", trace_ids)
+
+    def _add(self, calls: Sequence[Call]) -> None:
+        self._db.insert("calls", schema.CALLS.columns, calls)
+
+    def _with_ids(self, periods_and_ids: Collection[tuple[int, int]]) -> list[Call]:
+        periods, ids = (tuple(set(column)) for column in zip(*periods_and_ids, strict=True))
+        sql = f"SELECT {', '.join(Call._fields)} FROM $calls FINAL WHERE period IN %(periods)s AND id IN %(ids)s"
+        return [
+            call
+            for call in map(Call._make, self._db.rows(sql, periods=periods, ids=ids))
+            if call[:2] in periods_and_ids
+        ]
+
+    def _add_copies(self, copies: Sequence[Copy]) -> None:
+        self._db.insert("copies", schema.COPIES.columns, copies)
+
+
+class ClickHouseChunks(Chunks):
+    def __init__(self, db: Connection) -> None:
+        records = ClickHouseRecords(db)
+        super().__init__(records, ClickHouseResults(db), ClickHouseCalls(db, records))
+        self._db = db
+
+    def insert(self, chunks: Sequence[tuple[str, Chunk]]) -> None:
+        insert_chunks(self._db, chunks)
+
+    def sizes(self, trace_ids: Collection[str]) -> Mapping[str, Sequence[int]]:
+        once = "SELECT DISTINCT trace_id, digest, count, size FROM $chunks WHERE trace_id IN %(ids)s"
+        found = self._db.rows(
+            f"SELECT trace_id, sum(count), sum(size) FROM ({once}) GROUP BY trace_id", ids=tuple(trace_ids)
+        )
+        return {trace_id: sizes for trace_id, *sizes in found}
+
+    def packed(self, trace_ids: Collection[str]) -> list[tuple[int, str, Chunk]]:
+        sql = "SELECT key, trace_id, digest, count, size, data FROM $chunks PREWHERE trace_id IN %(ids)s"
+        return [(row[0], row[1], Chunk._make(row[2:])) for row in self._db.rows(sql, ids=tuple(trace_ids))]
+
+    def last_key(self) -> int:
+        with _embedded_writing if self._db.embedded else nullcontext():
+            return self._db.stamps() - (0 if self._db.embedded else SETTLE_SECONDS * 10**9)
+
+    def arrived(self, after: int, most: int) -> list[tuple[int, str, int]]:
+        sql = "SELECT key, trace_id, size FROM $arrivals WHERE key > %(after)s AND key <= %(last)s ORDER BY key LIMIT %(most)s"
+        return self._db.rows(sql, after=after, last=self.last_key(), most=most)
+
+    def trace_ids(self, prefix: str = "", *, most: int = NO_END) -> list[str]:
+        sql = "SELECT trace_id FROM $chunks WHERE startsWith(trace_id, %(prefix)s) GROUP BY trace_id ORDER BY min(key)"
+        return [row[0] for row in self._db.rows(f"{sql} LIMIT %(most)s", prefix=prefix, most=most)]
+
+    def count(self) -> tuple[int, int]:
+        once = "SELECT DISTINCT trace_id, digest, count FROM $chunks"
+        traces, spans = self._db.rows(f"SELECT uniqExact(trace_id), sum(count) FROM ({once})")[0]
+        return traces, spans

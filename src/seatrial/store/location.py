@@ -1,0 +1,70 @@
+"""Where a store is."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from seatrial.errors import SeatrialError
+
+DEFAULT_PATH = Path(".seatrial/store.db")
+DEFAULT_PROJECT = "default"
+_SCHEMES = ("clickhouse", "clickhouses", "chdb")
+
+
+class StoreError(SeatrialError):
+    """The store is full, locked, damaged or out of reach."""
+
+
+@dataclass(frozen=True)
+class Location:
+    """Each project is a store of its own, beside the default one. As text, it holds no password."""
+
+    address: str = field(repr=False)
+    """A file's absolute path, or a URL."""
+    project: str = DEFAULT_PROJECT
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", self.project):
+            raise SeatrialError(f"{self.project!r} cannot name a project. Use up to 40 of a-z, 0-9 and the hyphen.")
+
+    @property
+    def file(self) -> Path | None:
+        if "://" in self.address:
+            return None
+        path = Path(self.address)
+        return path if self.project == DEFAULT_PROJECT else path.with_name(f"{path.stem}.{self.project}{path.suffix}")
+
+    def of(self, project: str) -> "Location":
+        return Location(self.address, project)
+
+    def __str__(self) -> str:
+        if self.file:
+            return str(self.file)
+        scheme, _, rest = self.address.partition("://")
+        bare = f"{scheme}://{rest.rpartition('@')[2] if scheme != 'chdb' else rest}".partition("?")[0]
+        return bare if self.project == DEFAULT_PROJECT else f"{bare} (project {self.project})"
+
+
+StorePath = str | os.PathLike[str] | Location | None
+
+
+def store_path(given: StorePath = None, project: str | None = None) -> Location:
+    if isinstance(given, Location):
+        return given.of(project) if project else given
+    address = os.fspath(given or os.environ.get("SEATRIAL_STORE") or DEFAULT_PATH)
+    project = project or os.environ.get("SEATRIAL_PROJECT") or DEFAULT_PROJECT
+    if "://" not in address:
+        return Location(str(Path(address).expanduser().absolute()), project)
+    try:
+        parts = urlsplit(address)
+        usable = parts.scheme in _SCHEMES and (parts.scheme == "chdb" or (parts.hostname and parts.port != 0))
+    except ValueError:
+        usable = False
+    if not usable or (parts.scheme != "chdb" and "@" in parts.path + parts.query + parts.fragment):
+        raise SeatrialError(
+            "a store is a file, clickhouse://USER:PASSWORD@HOST:PORT/DATABASE or chdb:///FOLDER."
+            " In a password, write / as %2F, ? as %3F and # as %23."
+        )
+    return Location(address, project)

@@ -1,0 +1,1 @@
+"""The store as one SQLite file, which several processes can share."""

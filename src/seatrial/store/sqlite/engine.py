@@ -1,0 +1,69 @@
+"""The file as a whole."""
+
+import time
+from pathlib import Path
+
+from seatrial.errors import SeatrialError
+from seatrial.store.engine import Engine
+from seatrial.store.location import DEFAULT_PATH, StoreError
+from seatrial.store.sqlite.database import Database
+from seatrial.store.sqlite.index import SqliteIndex
+from seatrial.store.sqlite.queries import SqliteQueries
+from seatrial.store.sqlite.tables import SqliteChunks
+
+_PAGES_A_STEP = 1000
+
+
+class Sqlite(Engine):
+    def __init__(self, path: Path, *, create: bool) -> None:
+        if not create and not path.exists():
+            raise SeatrialError(
+                f"there is no store at {path}. Start with `seatrial run` or `seatrial serve`, or name one with --store."
+            )
+        if not path.parent.exists():
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if path.parent.name == DEFAULT_PATH.parent.name:
+                    (path.parent / ".gitignore").write_text("*\n")
+            except OSError as error:
+                raise StoreError(f"{path}: the store cannot be made: {error}. Choose another.") from error
+        self._db = Database(path)
+        self.chunks = SqliteChunks(self._db)
+        self.index = SqliteIndex(self._db, self.chunks)
+        self.queries = SqliteQueries(self._db)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def receive(self, patience: float) -> None:
+        for pragma in ("synchronous = FULL", "cache_size = -16000", f"busy_timeout = {round(patience * 1000)}"):
+            self._db.run(f"PRAGMA {pragma}")
+
+    def compact(self, *, thoroughly: bool) -> None:
+        """In short steps, between which a server can write; but for the rewriting of the whole file."""
+        db = self._db
+        # Deleted text stays in the search index until its segments are merged. A step that did so changes rows.
+        pages = -_PAGES_A_STEP
+        while self._changes_made_by("INSERT INTO search (search, rank) VALUES ('merge', ?)", pages) > 1:
+            pages = _PAGES_A_STEP
+            time.sleep(0.05)
+        if thoroughly:
+            db.run("INSERT INTO search (search) VALUES ('optimize')")
+            db.run("VACUUM")
+        for _ in range(-(-db.run("PRAGMA freelist_count")[0][0] // _PAGES_A_STEP)):
+            with db.lock, db.plain_errors():
+                db.connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_STEP})")
+            time.sleep(0.05)
+        if db.run(f"PRAGMA wal_checkpoint({'TRUNCATE' if thoroughly else 'PASSIVE'})")[0][0] and thoroughly:
+            raise StoreError(f"{db.path}: a long read keeps old pages in the store's log. Run this again once it ends.")
+
+    def _changes_made_by(self, sql: str, *values: object) -> int:
+        before = self._db.connection.total_changes
+        self._db.run(sql, *values)
+        return self._db.connection.total_changes - before
+
+    def size(self) -> int:
+        return int(self._db.run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
+
+    def snapshot(self, file: Path) -> None:
+        self._db.run("VACUUM INTO ?", str(file))

@@ -1,0 +1,130 @@
+"""Questions to the index."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from seatrial.model.filters import FACETS, TraceFilter
+from seatrial.model.totals import Measures, Totals
+from seatrial.store.chunks import NO_END
+from seatrial.store.index import HOUR
+from seatrial.store.queries import PAGE, Listed, Position, Queries, listed_from
+from seatrial.store.sqlite.database import Database
+from seatrial.store.sqlite.index import add_rollup
+from seatrial.store.words import search_terms
+
+_MATCHES = "SELECT trace FROM search CROSS JOIN texts ON row = search.rowid WHERE text MATCH ?"
+
+
+class _Query(NamedTuple):
+    source: str
+    """FROM and WHERE. The table that is read in order is `t`."""
+    values: list[Any]
+    key: str
+
+
+def _id(key: str) -> str:
+    return f"(SELECT id FROM traces WHERE key = {key})"
+
+
+def _query(wanted: TraceFilter, before: Position | None = None) -> _Query:
+    """The facet likely to be rarest gives the traces in order of time, and the others are looked up."""
+    facets = [f"{name}={wanted.facets[name]}" for name in FACETS if name in wanted.facets]
+    table, key = ("facets t", "t.trace") if facets else ("traces t INDEXED BY traces_by_start", "t.key")
+    until = min(NO_END if wanted.until is None else wanted.until, before[0] + 1 if before else NO_END)
+    tests: list[tuple[Any, ...]] = [("t.start >= ? AND t.start < ?", wanted.since or 0, until)]
+    if before:
+        tests.append((f"(t.start < ? OR {_id(key)} < ?)", *before))
+    tests += [("t.facet = ?", facet) for facet in facets[:1]]
+    also = "EXISTS (SELECT 1 FROM facets WHERE facet = ? AND start = t.start AND trace = t.trace)"
+    tests += [(also, facet) for facet in facets[1:]]
+    limits = {"cost >=": wanted.min_cost, "cost <=": wanted.max_cost}
+    limits |= {"seconds >=": wanted.min_duration, "seconds <=": wanted.max_duration}
+    if given := {test: limit for test, limit in limits.items() if limit is not None}:
+        within = " AND ".join(f"{test} ?" for test in given)
+        same = "SELECT 1 FROM traces INDEXED BY traces_by_start WHERE start = t.start AND key = t.trace"
+        tests.append((f"EXISTS ({same} AND {within})" if facets else within, *given.values()))
+    if wanted.search and wanted.search.strip():
+        phrases = [f'"{" ".join(words)}"' + "*" * is_prefix for words, is_prefix in search_terms(wanted.search)]
+        tests += [(f"+{key} IN ({_MATCHES})", phrase) for phrase in phrases] or [("0",)]
+    where = " AND ".join(test[0] for test in tests)
+    return _Query(f"FROM {table} WHERE {where}", [value for test in tests for value in test[1:]], key)
+
+
+class SqliteQueries(Queries):
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def _rows(self, columns: str, wanted: TraceFilter, limit: int, before: Position | None) -> list[list[Any]]:
+        """Newest first, each beginning with its position. They come as one value: see `Database.insert`."""
+        source, values, key = _query(wanted, before)
+        keys = f"SELECT {key} {source} ORDER BY t.start DESC, {_id(key)} DESC LIMIT ?"
+        row = f"'[' || start || ',' || json_quote(id) || ',' || {columns} || ']'"
+        sql = f"SELECT group_concat({row}) FROM traces WHERE key IN ({keys})"
+        return sorted(from_json(f"[{self._db.run(sql, *values, limit)[0][0] or ''}]"), key=lambda row: row[:2])[::-1]
+
+    def page(self, wanted: TraceFilter, limit: int, before: Position | None = None) -> list[Listed]:
+        columns = "json_array(seconds, spans) || ',' || listing || ',' || facets"
+        return [
+            listed_from(start, trace_id, seconds, spans, listing, facets)
+            for start, trace_id, (seconds, spans), listing, facets in self._rows(columns, wanted, limit, before)
+        ]
+
+    def count(self, wanted: TraceFilter, most: int = NO_END) -> int:
+        source, values, _ = _query(wanted)
+        return int(self._db.run(f"SELECT count(*) FROM (SELECT 1 {source} LIMIT ?)", *values, most)[0][0])
+
+    def extent(self, wanted: TraceFilter) -> tuple[int, int] | None:
+        source, values, _ = _query(wanted)
+        ends = [
+            self._db.run(f"SELECT t.start {source} ORDER BY t.start {way} LIMIT 1", *values) for way in ("", "DESC")
+        ]
+        return (ends[0][0][0], ends[1][0][0]) if all(ends) else None
+
+    def values(self, facet: str, wanted: TraceFilter, limit: int) -> list[str]:
+        source, values, key = _query(wanted)
+        among = (
+            f"AND f.trace IN (SELECT {key} {source})"
+            if replace(wanted, since=None, until=None) != TraceFilter()
+            else ""
+        )
+        found = self._db.run(
+            f"""SELECT facet FROM facets f CROSS JOIN traces INDEXED BY traces_by_start
+            ON traces.start = f.start AND key = f.trace
+            WHERE facet >= ? AND facet < ? AND f.start >= ? AND f.start < ? {among}
+            GROUP BY facet ORDER BY round(total(cost), 9) DESC, count(*) DESC, facet LIMIT ?""",
+            *(f"{facet}=", f"{facet}>", wanted.since or 0, NO_END if wanted.until is None else wanted.until),
+            *(values if among else ()),
+            limit,
+        )
+        return [name.partition("=")[2] for (name,) in found]
+
+    def totals(self, wanted: TraceFilter, step: int = NO_END) -> dict[int, Totals]:
+        with self._db.transaction(write=False):
+            return super().totals(wanted, step)
+
+    def _measures(self, wanted: TraceFilter) -> Iterator[tuple[int, Measures]]:
+        before = None
+        while rows := self._rows("measures", wanted, PAGE, before):
+            yield from ((start, measures) for start, _, measures in rows)
+            before = rows[-1][0], rows[-1][1]
+            if len(rows) < PAGE:
+                return
+
+    def _add_traces(self, found: dict[int, Totals], wanted: TraceFilter, step: int) -> None:
+        for start, measures in self._measures(wanted):
+            found[start - start % step].add(measures, exact=False)
+
+    def _add_hours(self, found: dict[int, Totals], wanted: TraceFilter, hours: range, step: int) -> None:
+        tests = " AND EXISTS (SELECT 1 FROM json_each(cohort) WHERE value = ?)" * len(wanted.facets)
+        days = self._db.run(
+            f"""SELECT group_concat(hour || ' ' || body, char(10)) FROM rollups
+            WHERE hour >= ? AND hour < ? {tests} GROUP BY hour / 168""",
+            *(hours.start, hours.stop, *(f"{name}={value}" for name, value in wanted.facets.items())),
+        )
+        for (lines,) in days:
+            for hour, _, body in (line.partition(" ") for line in lines.split("\n")):
+                start = int(hour) * HOUR
+                add_rollup(found[start - start % step], body)
