@@ -12,7 +12,6 @@ from seatrial.model.trials import Trial, Verdict
 from seatrial.validation import Phrases, options
 from seatrial.values import as_text, decoded, jsonable, parsed, quote, same
 
-
 _MUST_NOT = ", which it must not"
 
 

@@ -9,8 +9,18 @@ from typing import Any
 from pydantic.alias_generators import to_snake
 
 from seatrial.ingest.protocol import Posted, Reply, RequestError, read_json
-from seatrial.ingest.translating import Home, Record, SpanStore, answer, deliver, identifier, inner, moment, named, score_span
-
+from seatrial.ingest.translating import (
+    Home,
+    Record,
+    SpanStore,
+    answer,
+    deliver,
+    identifier,
+    inner,
+    moment,
+    named,
+    score_span,
+)
 from seatrial.model.spans import Rating, RawSpan, Refused
 from seatrial.tracing import identity
 from seatrial.tracing.dialects.langfuse import PREFIX
@@ -20,19 +30,36 @@ from seatrial.values import as_text, decoded, digest, parsed, quote
 
 SCOPE = "langfuse"
 PROJECTS = {
-    "data": [{"id": "seatrial", "name": "Seatrial", "metadata": {}, "organization": {"id": "seatrial", "name": "Seatrial"}}]
+    "data": [
+        {"id": "seatrial", "name": "Seatrial", "metadata": {}, "organization": {"id": "seatrial", "name": "Seatrial"}}
+    ]
 }
 
 _TYPES = "span|generation|event|observation|agent|tool|chain|retriever|evaluator|embedding|guardrail"
 _OBSERVATION_EVENT = re.compile(f"({_TYPES})-(create|update)")
-_OF_SPAN = ("id", "traceId", "parentObservationId", "name", "timestamp", "startTime", "endTime", "start_time", "end_time")
+_OF_SPAN = (
+    "id",
+    "traceId",
+    "parentObservationId",
+    "name",
+    "timestamp",
+    "startTime",
+    "endTime",
+    "start_time",
+    "end_time",
+)
 _RENAMED = {
     "model": PREFIX + "model.name",
     "modelParameters": PREFIX + "model.parameters",
     "promptName": PREFIX + "prompt.name",
     "promptVersion": PREFIX + "prompt.version",
 }
-_OF_TRACE = {"userId": identity.USER, "sessionId": identity.SESSION, "tags": identity.TAGS, "release": "langfuse.release"}
+_OF_TRACE = {
+    "userId": identity.USER,
+    "sessionId": identity.SESSION,
+    "tags": identity.TAGS,
+    "release": "langfuse.release",
+}
 
 
 def _attributes(body: Record) -> dict[str, Any]:
@@ -51,7 +78,9 @@ def _trace(body: Record, sent: int) -> RawSpan:
     trace_id = id_from(identifier(body, "id"), 128)
     start, end = moment(body, "start_time", "timestamp") or sent, moment(body, "end_time") or sent
     attributes = _attributes(body) | {PREFIX + "type": "agent"}
-    return RawSpan(trace_id, _root_id(trace_id), None, as_text(body.get("name") or ""), start, end, attributes, scope=SCOPE)
+    return RawSpan(
+        trace_id, _root_id(trace_id), None, as_text(body.get("name") or ""), start, end, attributes, scope=SCOPE
+    )
 
 
 def _observation(body: Record, kind: str, *, under_root: bool, otherwise_at: int = 0) -> RawSpan:
@@ -156,4 +185,6 @@ def read_exported(record: Record) -> Iterator[RawSpan]:
     if not rooted:
         yield _trace(_as_sent(trace), max((span.end for span in spans), default=0))
     yield from (span if span.parent_id else span._replace(attributes={**whose, **span.attributes}) for span in spans)
-    yield from (_score({"traceId": trace["id"], **score}) for score in record.get("scores") or trace.get("scores") or ())
+    yield from (
+        _score({"traceId": trace["id"], **score}) for score in record.get("scores") or trace.get("scores") or ()
+    )

@@ -67,7 +67,9 @@ def _run(run: Record, home: Home | None, *, patch: bool) -> list[RawSpan]:
     trace = run.get("trace_id") or str(run.get("dotted_order") or "").partition(".")[0].partition("Z")[2]
     own = {key: value for key, value in named("", run, _OF_SPAN).items() if value not in ({}, [])}
     attributes = {_RENAMED.get(key, f"langsmith.run.{key}"): value for key, value in own.items()}
-    attributes |= named("langsmith.metadata.", inner(extra, "metadata")) | named("langsmith.extra.", extra, ["metadata"])
+    attributes |= named("langsmith.metadata.", inner(extra, "metadata")) | named(
+        "langsmith.extra.", extra, ["metadata"]
+    )
     span = RawSpan(
         id_from(trace, 128) if trace else home.trace_id if home else id_from(run_id, 128),
         id_from(run_id, 64),

@@ -58,11 +58,17 @@ def is_plain_span(record: Any) -> bool:
 
 def read_plain_span(span: Record) -> list[RawSpan]:
     """Its ids are beside its name or, from the console exporter, under `context`."""
-    ids, status, parent = inner(span, "context") or span, inner(span, "status"), _first(span, "parent_span_id", "parent_id")
+    ids, status, parent = (
+        inner(span, "context") or span,
+        inner(span, "status"),
+        _first(span, "parent_span_id", "parent_id"),
+    )
     failed = str(_first(status, "code", "status_code") or span.get("status_code")).upper().endswith(("ERROR", "2"))
     cause = _first(status, "message", "description") or span.get("status_message") or ""
     events = (
-        Event(as_text(_first(event, "name", "event_name") or ""), moment(event, "timestamp"), inner(event, "attributes"))
+        Event(
+            as_text(_first(event, "name", "event_name") or ""), moment(event, "timestamp"), inner(event, "attributes")
+        )
         for event in _first(span, "events", "span_events") or ()
     )
     resource = inner(span, "resource")

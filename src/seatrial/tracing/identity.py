@@ -11,7 +11,12 @@ USER, SESSION, RELEASE, TAGS = "user.id", "session.id", "service.version", "tag.
 PROMPTS = "seatrial.prompts"
 _LANGFUSE_PROMPT = "langfuse.observation.prompt.name"
 
-_PROPERTIES = ("traceloop.association.properties.", "ai.telemetry.metadata.", "langsmith.metadata.", "braintrust.metadata.")
+_PROPERTIES = (
+    "traceloop.association.properties.",
+    "ai.telemetry.metadata.",
+    "langsmith.metadata.",
+    "braintrust.metadata.",
+)
 _NAMES = {
     "user": (USER, "enduser.id", "langfuse.user.id", "gen_ai.request.user", "mlflow.trace.user"),
     "session": (SESSION, "gen_ai.conversation.id", "langfuse.session.id", "wandb.thread_id", "mlflow.trace.session"),
