@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 def find_run(store: "Store", prefix: str | None) -> "RunRecord":
     record = store.find_run(prefix)
     if record is None and prefix:
-        raise SeatrialError(f"no id in {store.path} begins with {prefix!r}. `seatrial runs` and `traces` list them.")
+        raise SeatrialError(
+            f"no id in {store.location} begins with {prefix!r}. `seatrial runs` and `traces` list them."
+        )
     if record is None:
-        raise SeatrialError(f"{store.path} holds no run yet. Start with `seatrial run`.")
+        raise SeatrialError(f"{store.location} holds no run yet. Start with `seatrial run`.")
     return record
 
 

@@ -1,7 +1,7 @@
 """Traces made into cases."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -84,7 +84,7 @@ def case_from(
         return None
     if replay:
         fields["replay"] = _recorded_calls(trace)
-    hide = StandIns() if mask else lambda value: value
+    hide: Callable[[Any], Any] = StandIns() if mask else lambda value: value
     fields = hide(fields)
     answer = trace.exchange[1]
     remarks = [

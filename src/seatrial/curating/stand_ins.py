@@ -1,4 +1,4 @@
-"""Made-up values in place of personal data. Each has its kind's shape, so an agent that looks for one still finds it."""
+"""Made-up values in place of personal data. Each has its kind's shape, so an agent still recognises it."""
 
 from typing import Any
 

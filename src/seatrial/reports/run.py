@@ -120,4 +120,4 @@ def run_settings(record: RunRecord) -> tuple[GateSettings, ScorecardSettings, di
 
 
 def load_run(record: RunRecord, store: Store) -> Run:
-    return Run(record, Summary(store.results(record.id), run_settings(record)[1]), store.path)
+    return Run(record, Summary(store.results(record.id), run_settings(record)[1]), store.location)

@@ -70,7 +70,7 @@ def relocated(record: RunRecord, store: Store) -> RunRecord:
 
     if (path := moved(record.path)) and not Path(path).is_file():
         return record  # The store was moved alone.
-    return replace(record, path=path, baseline=moved(record.baseline), store=str(store.path))
+    return replace(record, path=path, baseline=moved(record.baseline), store=str(store.location))
 
 
 def in_store(record: RunRecord, store: Store) -> SavedRun:

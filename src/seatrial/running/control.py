@@ -106,7 +106,7 @@ def new_record(plan: Plan, baseline: Baseline | None, store: Store, **fields: An
         path=str(suite.path) if suite.path else None,
         baseline=str(suite.baseline_path),
         needs_baseline=suite.baseline is not None,
-        store=store.location.file and str(store.location.file),
+        store=str(store.location) if store.location.file else None,
         started=time.time(),
         commit=_commit(suite.folder),
         checks=plan.check_versions,

@@ -54,7 +54,7 @@ def grade(
 def _stored_run(source: str, store: Store) -> RunRecord:
     record = store.find_run(source)
     if record is None:
-        raise SeatrialError(f"{source!r} is neither a file nor the id of a run in {store.path}.")
+        raise SeatrialError(f"{source!r} is neither a file nor the id of a run in {store.location}.")
     return relocated(record, store)
 
 
@@ -116,7 +116,7 @@ class Grading:
             record, gate=Gatekeeper(record, summary, suite.gate, suite.scorecard).decide(baseline, None).gate
         )
         self._store.save_run(record)
-        return Run(record, summary, self._store.path)
+        return Run(record, summary, self._store.location)
 
     def _coverage(self, graded: Container[str]) -> dict[str, Any]:
         """The record's fields that say how much of the suite is graded."""

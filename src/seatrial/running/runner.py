@@ -96,7 +96,7 @@ class Runner:
             complete = followed
         self._record = replace(self._record, gate=judgement.gate)
         self._store.save_run(self._record)
-        return Run(self._record, summary, self._store.path)
+        return Run(self._record, summary, self._store.location)
 
     def _follow(self, judgement: Judgement, rounds: int) -> bool | None:
         """None if the gate asks for nothing more; otherwise, whether all that it asked for was run."""

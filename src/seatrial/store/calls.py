@@ -71,8 +71,8 @@ class Calls(ABC):
         if len(scopes) < 2:  # One library does not record a call twice.
             return set()
         alike = defaultdict(list)
-        for call in self._with_ids({(period, call.id) for call in new for period in _periods(call)}):
-            alike[call.id].append(call)
+        for known in self._with_ids({(period, call.id) for call in new for period in _periods(call)}):
+            alike[known.id].append(known)
         copies = set()
         for call in new:
             for other in alike[call.id] if len(alike[call.id]) <= _MOST_ALIKE else ():

@@ -45,7 +45,8 @@ def listed_from(
     facets = defaultdict(list)
     for facet, _, value in (item.partition("=") for item in written):
         facets[facet].append(value)
-    return Listed(trace_id, start, seconds, spans, **listing | {"usage": Usage(*listing["usage"])}, facets=dict(facets))
+    listing["usage"] = Usage(*listing["usage"])
+    return Listed(trace_id, start, seconds, spans, **listing, facets=dict(facets))
 
 
 class Queries(ABC):

@@ -40,7 +40,7 @@ class Store:
     """Safe to share between threads. Every write is committed before the call returns."""
 
     def __init__(self, location: StorePath = None, *, create: bool = True) -> None:
-        self.location = self.path = store_path(location)
+        self.location = store_path(location)
         self.engine = _open(self.location, create)
         self.chunks, self.index, self.records = self.engine.chunks, self.engine.index, self.engine.chunks.records
         self.traces = self.engine.queries

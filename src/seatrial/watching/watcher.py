@@ -2,10 +2,10 @@
 
 import contextlib
 import logging
-import os
 import threading
 
 from seatrial.store import Store, StoreError
+from seatrial.store.location import StorePath
 from seatrial.watching.lease import LEASE_SECONDS, Lease, LeaseLostError
 from seatrial.watching.shift import Shift, begin
 from seatrial.watching.watch import Watch
@@ -19,9 +19,7 @@ _RETRY_SECONDS = 5
 class Watcher:
     """It reads the store through a connection of its own, so nothing that it does holds up a request."""
 
-    def __init__(
-        self, watch: Watch, location: str | os.PathLike[str] | None, *, lease_seconds: float = LEASE_SECONDS
-    ) -> None:
+    def __init__(self, watch: Watch, location: StorePath, *, lease_seconds: float = LEASE_SECONDS) -> None:
         self._watch, self._location, self._lease_seconds = watch, location, lease_seconds
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, name="seatrial-watch", daemon=True)

@@ -58,7 +58,8 @@ class Connection:
 
             with self.plain_errors():
                 quorum = {"insert_quorum": "auto"} if self.cluster else {}
-                self._client = clickhouse_connect.get_client(**(given | options), settings=_SETTINGS | quorum)
+                given |= options
+                self._client = clickhouse_connect.get_client(**given, settings=_SETTINGS | quorum)
         except ImportError as error:
             raise missing_extra("this store", "chdb" if self.embedded else "clickhouse") from error
         self._offset, self._offset_until = 0, 0.0

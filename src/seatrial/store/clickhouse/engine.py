@@ -37,8 +37,8 @@ class ClickHouse(Engine):
         self._rollups.refresh()
         for table in schema.TABLES:
             db.run(f"ALTER TABLE {db.local(table.name)} APPLY DELETED MASK SETTINGS mutations_sync = 2")
-        for table in ("records", "rollups") if thoroughly else ():  # These keep what was replaced until they merge.
-            db.run(f"OPTIMIZE TABLE {db.local(table)} FINAL")
+        for name in ("records", "rollups") if thoroughly else ():  # These keep what was replaced until they merge.
+            db.run(f"OPTIMIZE TABLE {db.local(name)} FINAL")
 
     def size(self) -> int:
         parts = f"cluster('{self._db.cluster}', system.parts)" if self._db.cluster else "system.parts"

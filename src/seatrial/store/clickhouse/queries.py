@@ -50,7 +50,8 @@ def _add_sums(found: dict[int, Totals], sums: Iterable[tuple[int, str, list[str]
 
 def _grouped(period: str, source: str) -> str:
     sums = f"SELECT {period} AS period, one, name, sum(amount) AS total {source} GROUP BY period, one, name"
-    return f"SELECT period, toString(one), groupArray(toString(name)), groupArray(total) FROM ({sums}) GROUP BY period, one"
+    columns = "period, toString(one), groupArray(toString(name)), groupArray(total)"
+    return f"SELECT {columns} FROM ({sums}) GROUP BY period, one"
 
 
 class ClickHouseQueries(Queries):

@@ -74,19 +74,23 @@ INDEXED = Table(
     "trace_id",
     f"intDiv(key, {_WEEK})",
 )
-# `series`, `names` and `amounts` are the measures, flat, for SQL to add up. A name of "@N" counts steps of N microseconds.
+# `series`, `names` and `amounts` are the measures, flat, for SQL to add up. "@N" counts steps of N microseconds.
 TRACES = Table(
     "traces",
     _columns(
         hour="Int64", id="String", version="UInt64", gone="UInt8", start="Int64", seconds="Float64",
-        cost="Nullable(Float64)", spans="UInt32", listing="String", facets="Array(String)", cohort="LowCardinality(String)",
-        measures="String", series=_WORDS, names=_WORDS, amounts="Array(Int64)", text="String",
+        cost="Nullable(Float64)", spans="UInt32", listing="String", facets="Array(String)",
+        cohort="LowCardinality(String)", measures="String", series=_WORDS, names=_WORDS, amounts="Array(Int64)",
+        text="String",
     ),
     "ReplacingMergeTree(version)",
     "hour, id",
     "id",
     "intDiv(hour, 168)",
-    ("by_facet facets TYPE bloom_filter(0.01) GRANULARITY 1", "by_word text TYPE tokenbf_v1(32768, 3, 0) GRANULARITY 1"),
+    (
+        "by_facet facets TYPE bloom_filter(0.01) GRANULARITY 1",
+        "by_word text TYPE tokenbf_v1(32768, 3, 0) GRANULARITY 1",
+    ),
     "index_granularity = 1024",
 )  # fmt: skip
 # An hour's rollup holds for as long as its `changes` are those that it was made at.
@@ -147,8 +151,8 @@ def _create(db: Connection) -> Iterator[str]:
         )
         if db.cluster:
             yield (
-                f"CREATE TABLE IF NOT EXISTS {db.table(table.name)}{on_cluster} AS {db.table(table.name)}_local ENGINE ="
-                f" Distributed('{db.cluster}', '{db.database}', '{table.name}_local', cityHash64({table.shard_by}))"
+                f"CREATE TABLE IF NOT EXISTS {db.table(table.name)}{on_cluster} AS {db.table(table.name)}_local"
+                f" ENGINE = Distributed('{db.cluster}', '{db.database}', '{table.name}_local', cityHash64({table.shard_by}))"
             )
 
 

@@ -171,8 +171,8 @@ class ClickHouseChunks(Chunks):
             return self._db.stamps() - (0 if self._db.embedded else SETTLE_SECONDS * 10**9)
 
     def arrived(self, after: int, most: int) -> list[tuple[int, str, int]]:
-        sql = "SELECT key, trace_id, size FROM $arrivals WHERE key > %(after)s AND key <= %(last)s ORDER BY key LIMIT %(most)s"
-        return self._db.rows(sql, after=after, last=self.last_key(), most=most)
+        sql = "SELECT key, trace_id, size FROM $arrivals WHERE key > %(after)s AND key <= %(last)s"
+        return self._db.rows(f"{sql} ORDER BY key LIMIT %(most)s", after=after, last=self.last_key(), most=most)
 
     def trace_ids(self, prefix: str = "", *, most: int = NO_END) -> list[str]:
         sql = "SELECT trace_id FROM $chunks WHERE startsWith(trace_id, %(prefix)s) GROUP BY trace_id ORDER BY min(key)"

@@ -33,7 +33,7 @@ def add_rollup(totals: Totals, body: str) -> None:
 
 
 def _text(trace: Trace, raw_spans: Sequence[RawSpan], old: int) -> str:
-    """Of the spans after the first `old`. The search index keeps no text, and to delete a row must be given it again."""
+    """Of the spans after the first `old`. The search index keeps no text, and needs it again to delete a row."""
     new: Iterable[Any] = trace.spans
     if old:
         touched = {raw.span_id for raw in raw_spans[old:]}
@@ -154,7 +154,8 @@ class SqliteIndex(Index):
                 self._db.run("INSERT INTO rollups VALUES (?, ?, ?)", hour, cohort, json_text(kept))
 
     def unlisted(self, until: int) -> list[str]:
-        sql = "SELECT trace_id FROM chunks GROUP BY trace_id HAVING max(key) <= ? AND trace_id NOT IN (SELECT id FROM traces)"
+        sql = """SELECT trace_id FROM chunks GROUP BY trace_id
+            HAVING max(key) <= ? AND trace_id NOT IN (SELECT id FROM traces)"""
         with self._db.transaction(write=False):
             return [row[0] for row in self._db.run(sql, min(until, self.mark() - self.backlog()))]
 

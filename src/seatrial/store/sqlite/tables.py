@@ -69,8 +69,9 @@ class SqliteResults(Results):
 
     def latest(self, run: str, case: str | None = None) -> Iterator[ResultRow]:
         """Through a connection of their own, which holds up no writer."""
-        keys = f"SELECT max(key) FROM results WHERE run = ? {'' if case is None else 'AND case_id = ?'} GROUP BY case_id, trial"
-        order = f"SELECT key FROM results WHERE key IN ({keys}) ORDER BY min(position) OVER (PARTITION BY case_id), case_id, trial"
+        order = f"""SELECT key FROM results WHERE key IN (
+            SELECT max(key) FROM results WHERE run = ? {"" if case is None else "AND case_id = ?"}
+            GROUP BY case_id, trial) ORDER BY min(position) OVER (PARTITION BY case_id), case_id, trial"""
         with self._db.plain_errors(), closing(connect(self._db.path)) as db:
             for key in db.execute(order, (run,) if case is None else (run, case)):
                 yield ResultRow._make(db.execute(f"SELECT {_RESULT} FROM results WHERE key = ?", key).fetchone())

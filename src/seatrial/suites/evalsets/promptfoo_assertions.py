@@ -97,7 +97,7 @@ def _several(value: Any) -> list[str]:
         return list(map(_text, value))
     if "\\" in (text := _text(value)) and '"' in text:
         raise NoEqualError("its list has escapes inside quotes")
-    texts = []
+    texts: list[str] = []
     for field in re.findall(r'\s*("(?:[^"]|"")*"|[^,]+)', text):
         texts += (
             next(csv.reader([field])) if re.fullmatch(r'(?s)".*"', field) else [field.strip()] * bool(field.strip())
