@@ -85,7 +85,7 @@ def case_from(
     if replay:
         fields["replay"] = _recorded_calls(trace)
     hide: Callable[[Any], Any] = StandIns() if mask else lambda value: value
-    fields = hide(fields)
+    fields = dict(hide(fields))
     answer = trace.exchange[1]
     remarks = [
         f"It raised {quote(hide(trace.root.error), 200)}" if trace.root.error else "",

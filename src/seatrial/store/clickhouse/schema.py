@@ -152,7 +152,8 @@ def _create(db: Connection) -> Iterator[str]:
         if db.cluster:
             yield (
                 f"CREATE TABLE IF NOT EXISTS {db.table(table.name)}{on_cluster} AS {db.table(table.name)}_local"
-                f" ENGINE = Distributed('{db.cluster}', '{db.database}', '{table.name}_local', cityHash64({table.shard_by}))"
+                f" ENGINE = Distributed('{db.cluster}', '{db.database}', '{table.name}_local',"
+                f" cityHash64({table.shard_by}))"
             )
 
 
