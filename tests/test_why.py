@@ -143,7 +143,8 @@ REFUND = call("refund", "ok", id="A-1", amount=20)
 )
 def test_against_a_passing_trial(source, calls, cause, step, shared, evidence):
     takes = Takes(["done", LOOK, REFUND], ["no", *calls])
-    suite = Suite(name="s", agent=takes, cases=[{"id": "one", "input": "Refund A-1"}], checks=[{"equals": "done"}])
+    cases = [{"id": "one", "input": "Refund A-1"}]
+    suite = Suite(name="s", agent=takes, cases=cases, checks=[{"equals": "done"}], gate={"max_rounds": 1})
     if source == "baseline":
         evaluate(suite)
         assert "pat@" not in accept(suite, trials=1).read_text()
