@@ -21,7 +21,7 @@ pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=30_000)
 AXE = ROOT / ".cache/ci/axe/node_modules/axe-core/axe.min.js"
 MARKUP = "\"'></pre></title><img id=planted src=//localhost:1/x onerror=alert(1)><script>alert(1)</script>"
-MOODY = "import itertools\ncount = itertools.count()\ndef answer(q): return 'yes' if next(count) % 3 else 'no'"
+MOODY = "asked = []\ndef answer(q):\n    asked.append(q)\n    return 'no' if asked.count(q) == 2 else 'yes'"
 
 
 @pytest.fixture(scope="module")
@@ -227,9 +227,7 @@ def test_markup_stays_text_in_every_field(visit, project):
     said = f"{MARKUP} ![x](http://localhost:1/x.png) [y](javascript:alert(1))"
     fields = dict.fromkeys(("session.id", "user.id", "input.value", "output.value", "service.version", MARKUP), MARKUP)
     project.write("p.md", f"Be brief. {MARKUP}")
-    source = (
-        f"import os, seatrial\ndef answer(q):\n    seatrial.prompt('p.md')\n    return os.environ['SAY'] + {said!r}"
-    )
+    source = f"import os, seatrial\n@seatrial.trace\ndef answer(q):\n    seatrial.prompt('p.md')\n    return os.environ['SAY'] + {said!r}"
     project.suite(
         source, [{"id": MARKUP, "category": MARKUP, "input": said, "checks": [{"contains": "good"}]}], name=MARKUP
     )
