@@ -1,6 +1,7 @@
 """From a check as a suite writes it to a check that is ready to run."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,7 @@ from seatrial.checks import (
 )
 from seatrial.checks.base import BuiltIn, Surroundings
 from seatrial.errors import InvalidValueError, suggest
-from seatrial.model.cases import CASE_FIELDS
+from seatrial.model.cases import CASE_FIELDS, Case
 from seatrial.model.trials import Dimension, Verdict
 from seatrial.validation import build, key_name
 from seatrial.values import jsonable, quote
@@ -121,6 +122,16 @@ def outline_check(written: Any) -> BuiltIn:
         return build(BUILT_INS[kind], _options(kind, value), suite=Surroundings(Path()))
     except InvalidValueError as error:
         raise InvalidValueError(f"{kind}: {error}", kind, *error.path) from error
+
+
+def has_expectations(case: Case) -> bool:
+    """Whether it is checked even in a suite that names no check."""
+    return bool(case.checks or case.outcome) or any(check.applies(case) for check in _implied_outlines())
+
+
+@functools.cache
+def _implied_outlines() -> list[BuiltIn]:
+    return list(map(outline_check, IMPLIED))
 
 
 def _options(kind: str, value: Any) -> Mapping[str, Any]:

@@ -9,7 +9,7 @@ import shutil
 import sys
 import threading
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,15 +20,17 @@ from seatrial.curating.table_edits import with_rows
 from seatrial.errors import InvalidValueError, SeatrialError
 from seatrial.model.cases import CASE_FIELDS, Case
 from seatrial.suites.columns import Columns
+from seatrial.suites.evalsets.reader import FORMATS, OWN_FORMAT, CasesFile, CasesReader
 from seatrial.suites.json_files import read_json
 from seatrial.suites.places import Place, opened, shown
 from seatrial.suites.plan import make_case
-from seatrial.suites.records import read_records
+from seatrial.suites.records import NoCasesError, Record
 from seatrial.suites.sheets import read_delimited
+from seatrial.suites.sources import names_a_file, path_in, records_of
 from seatrial.suites.suite import Suite
 from seatrial.suites.yaml_files import read_yaml
 from seatrial.validation import key_name
-from seatrial.values import digest, jsonable
+from seatrial.values import digest, jsonable, plural
 
 _YAML, _LINES, _TABLES = (".yaml", ".yml"), (".jsonl", ".ndjson"), (".csv", ".tsv", ".txt")
 _MARKS = {
@@ -50,12 +52,17 @@ class Appended(NamedTuple):
     duplicates: dict[int, str]
     """For each of the others, the id of the case that it repeats."""
 
+    def text(self) -> str:
+        skipped = f" Skipped {plural(len(self.duplicates), 'duplicate')}." if self.duplicates else ""
+        return f"Added {plural(len(self.added), 'case')} to {shown(self.file)}.{skipped}"
 
-def append_cases(path: str | os.PathLike[str], cases: Iterable[Mapping[str, Any]]) -> Appended:
+
+def append_cases(path: str | os.PathLike[str], cases: Iterable[Mapping[str, Any]], *, whole: bool = False) -> Appended:
     """Adds all the cases, each written as in a suite file, but for duplicates; or raises SeatrialError and adds none.
 
-    A duplicate has the same origin as another case, or asks the same. A suite whose list ends with a file has the
-    cases put there, if that file can hold them. A key "#" gives a comment for above the case.
+    A duplicate has the same origin as another case, or asks the same; with `whole`, it is the same in every field.
+    A suite whose list ends with a file has the cases put there, if that file can hold them. A key "#" gives a comment
+    for above the case.
     """
     target = _file_at(path)
     given = [{key: value for key, value in jsonable(case).items() if value is not None} for case in cases]
@@ -64,7 +71,7 @@ def append_cases(path: str | os.PathLike[str], cases: Iterable[Mapping[str, Any]
         target.parent.mkdir(parents=True, exist_ok=True)
         files = _destinations(target)
         with _locked(files):
-            added, duplicates = _sort_out(made, cases_in(target))
+            added, duplicates = _sort_out(made, cases_in(target), _all_of if whole else marks_of)
             new = [given[index] for index in added]
             for file in files[:-1] if new else ():
                 with contextlib.suppress(InvalidValueError):
@@ -78,15 +85,22 @@ def append_cases(path: str | os.PathLike[str], cases: Iterable[Mapping[str, Any]
 
 def cases_in(path: str | os.PathLike[str]) -> list[Case]:
     """Of a suite with the files that it names, or of a file of cases. A file that is not there yet has none."""
+    return [case for case, _ in placed_cases(path)]
+
+
+def placed_cases(path: str | os.PathLike[str]) -> list[tuple[Case, Place]]:
     file = _file_at(path)
     suite = suite_at(file)
-    if suite is None:
-        return [make_case(*record) for record in _records(file)]
-    cases = []
+    records = _records(file) if suite is None else _records_of_suite(suite)
+    return [(make_case(written, place), place) for written, place in records]
+
+
+def _records_of_suite(suite: Suite) -> Iterator[Record]:
     for index, source in enumerate(suite.cases):
-        records = _records(_named(suite, source)) if isinstance(source, str) else [(source, None)]
-        cases += [make_case(written, place or suite.place.at("cases", index)) for written, place in records]
-    return cases
+        if isinstance(source, str):
+            yield from _records(path_in(suite, source))
+        else:
+            yield from records_of(suite, source, suite.place.at("cases", index), _COLUMNS.notify)
 
 
 def suite_at(path: str | os.PathLike[str]) -> Suite | None:
@@ -98,7 +112,8 @@ def suite_at(path: str | os.PathLike[str]) -> Suite | None:
     if len(values) != 1 or not isinstance(values[0], dict):
         return None
     keys = set(map(key_name, values[0]))
-    return None if keys & {"input", "query", "turns", "user", "outcome"} else Suite.load(file)
+    is_foreign = any(other.unwrap(values[0], Place(shown(file))) is not None for other in FORMATS)
+    return None if is_foreign or keys & {"input", "query", "turns", "user", "outcome"} else Suite.load(file)
 
 
 def _file_at(path: str | os.PathLike[str]) -> Path:
@@ -106,28 +121,23 @@ def _file_at(path: str | os.PathLike[str]) -> Path:
     return file / "seatrial.yaml" if file.is_dir() else file
 
 
-def _named(suite: Suite, source: str) -> Path:
-    return suite.folder / Path(source.replace("\\", "/")).expanduser()
-
-
 def _values(file: Path) -> list[Any]:
     found = [read_yaml(file)] if file.suffix.casefold() in _YAML else read_json(file)
     return [value for value, _ in found if value is not None]
 
 
-def _records(file: Path) -> list[tuple[Any, Place]]:
+def _records(file: Path, *, own_only: bool = False) -> list[Record]:
     """Unlike a run, this takes a file that has no cases yet."""
-    if not file.exists():
+    if not file.exists() or (file.suffix.casefold() in _TABLES and not _text(file).strip()):
         return []
-    if file.suffix.casefold() in _TABLES:
-        tables = read_delimited(file, _COLUMNS.score)
-        if (records := [record for table in tables for record in _COLUMNS.records(table)]) or _header(file):
-            return records
-        empty = not _text(file).strip()
-    else:
-        known = file.suffix.casefold() in (*_YAML, *_LINES, ".json")
-        empty = known and all(value in ([], {"cases": []}, {"cases": None}) for value in _values(file))
-    return [] if empty else list(read_records(file, _COLUMNS))
+    reader, records = CasesReader(CasesFile(file=file.name), _COLUMNS.notify), []
+    with contextlib.suppress(NoCasesError):
+        records = list(reader.read(file))
+    if own_only and reader.format != OWN_FORMAT:
+        raise InvalidValueError(
+            f"its cases are in the form of {reader.format}. Add them to a suite or to another file."
+        )
+    return records
 
 
 def _header(file: Path) -> tuple[list[str], int] | None:
@@ -145,7 +155,7 @@ def _text(file: Path) -> str:
 def _destinations(target: Path) -> list[Path]:
     suite = suite_at(target)
     last = suite.cases[-1] if suite and suite.cases else None
-    return [_named(suite, last), target] if suite and isinstance(last, str) else [target]
+    return [path_in(suite, last), target] if suite and isinstance(last, str) else [target]
 
 
 @contextlib.contextmanager
@@ -161,32 +171,39 @@ def _locked(files: Iterable[Path]) -> Iterator[None]:
         yield
 
 
-def _marks(case: Case) -> list[str]:
+def marks_of(case: Case) -> list[str]:
+    """Two cases that share one of these are duplicates."""
     asked = case.input
     if isinstance(asked, str):
         asked = " ".join(unicodedata.normalize("NFC", asked).split())
     return [digest(jsonable([asked, case.turns, case.user, case.outcome])), *filter(None, [case.origin])]
 
 
-def _sort_out(new: list[Case], old: list[Case]) -> tuple[dict[int, str], dict[int, str]]:
-    known = {mark: case.id for case in reversed(old) for mark in _marks(case)}
+def _all_of(case: Case) -> list[str]:
+    return [digest(jsonable(case))]
+
+
+def _sort_out(
+    new: list[Case], old: list[Case], marks: Callable[[Case], list[str]]
+) -> tuple[dict[int, str], dict[int, str]]:
+    known = {mark: case.id for case in reversed(old) for mark in marks(case)}
     ids = {case.id for case in old}
     added, duplicates = {}, {}
     for index, case in enumerate(new):
-        if twin := next((known[mark] for mark in _marks(case) if mark in known), None):
+        if twin := next((known[mark] for mark in marks(case) if mark in known), None):
             duplicates[index] = twin
         elif case.id in ids:
             raise InvalidValueError(f"another case has the id {case.id!r}. Give one of the two another id.")
         else:
             added[index] = case.id
             ids.add(case.id)
-            known |= dict.fromkeys(_marks(case), case.id)
+            known |= dict.fromkeys(marks(case), case.id)
     return added, duplicates
 
 
 def _extend(file: Path, cases: Cases) -> Path:
     """Raises InvalidValueError where this file cannot hold them."""
-    real = file.resolve()
+    real, content = file.resolve(), _content(file)
     before = real.read_bytes() if real.exists() else None
     if before is not None and not os.access(real, os.W_OK):
         raise InvalidValueError("the file is read-only.")
@@ -198,7 +215,7 @@ def _extend(file: Path, cases: Cases) -> Path:
             out.write(data)
             out.flush()
             os.fsync(out.fileno())
-        _check(file, draft, cases)
+        _check(file, content, draft, cases)
         if before != (real.read_bytes() if real.exists() else None):
             raise Place(shown(file)).error("nothing was added: another program has just changed the file. Try again.")
         if before is not None:
@@ -232,13 +249,13 @@ def _edited(file: Path, cases: Cases) -> str:
 def _content(file: Path) -> tuple[dict[str, Any], list[Any]]:
     """A file's settings, and its cases or the names of their files."""
     if (suite := suite_at(file)) is None:
-        return {}, [make_case(*record) for record in _records(file)]
+        return {}, [make_case(*record) for record in _records(file, own_only=True)]
     settings = {key: value for key, value in _values(file)[0].items() if key_name(key) != "cases"}
-    return settings, [item if isinstance(item, str) else make_case(item, suite.place) for item in suite.cases]
+    return settings, [item if names_a_file(item) else make_case(item, suite.place) for item in suite.cases]
 
 
-def _check(file: Path, draft: Path, cases: Cases) -> None:
-    settings, old = _content(file)
+def _check(file: Path, content: tuple[dict[str, Any], list[Any]], draft: Path, cases: Cases) -> None:
+    settings, old = content
     new = [make_case(fields_of(case), Place("")) for case in cases]
     with contextlib.suppress(SeatrialError):
         if digest(jsonable(_content(draft))) == digest(jsonable((settings, old + new))):

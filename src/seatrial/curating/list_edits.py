@@ -121,9 +121,13 @@ def with_cases(text: str, cases: Cases, eol: str, *, is_json: bool) -> str:
         dash = re.compile(r"^ *(?=-\s)", re.MULTILINE).search(text, _line_start(text, node.start))
         indent = len(dash[0]) if dash else 0
         return _after(text, node, indent, _block(cases, indent, eol), eol)
-    if not is_list and not isinstance(node.event, yaml.ScalarEvent):
+    if not is_list and not isinstance(node.event, yaml.ScalarEvent) and not (key and node.is_flow):
         raise InvalidValueError("its cases are not written out as a list. Begin each with '- '.")
-    path = "" if is_list or node.event.value.casefold() in ("", "~", "null") else text[node.start : node.end]
+    path = (
+        ""
+        if is_list or getattr(node.event, "value", "{}").casefold() in ("", "~", "null")
+        else text[node.start : node.end]
+    )
     if key and root.is_flow:
         return f"{text[: node.start]}[{', '.join(filter(None, [path, *items]))}]{text[node.end :]}"
     indent += 2 if key else 0

@@ -124,14 +124,14 @@ class Columns:
                     f"{name!r} has no value, only {what}. Mend the formula, and save the sheet again."
                 )
             else:
-                record[name] = self._value(name, cell.replace("\r\n", "\n"))
+                record[name] = self.value(name, cell.replace("\r\n", "\n"))
         if "output" in names:
             record.setdefault("output", None if "messages" in record else "")
         if extra and isinstance(record.setdefault("metadata", {}), dict):
             record["metadata"] |= extra
         return record
 
-    def _value(self, name: str, cell: str) -> Any:
+    def value(self, name: str, cell: str) -> Any:
         text = cell.strip()
         if name in ("input", "output"):
             return cell.removeprefix("\t") if NOT_TEXT_TO_A_SHEET.match(cell) else cell

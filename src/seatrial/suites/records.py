@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from seatrial.errors import SeatrialError
 from seatrial.loading import no_such_file
 from seatrial.suites.columns import Columns, Notify
 from seatrial.suites.json_files import read_json
@@ -18,6 +19,10 @@ Record = tuple[Any, Place]
 _TABLES = {".csv": read_delimited, ".tsv": read_delimited, ".txt": read_delimited, ".xlsx": read_workbook}
 _JSON = (".json", ".jsonl", ".ndjson")
 _YAML = (".yaml", ".yml")
+
+
+class NoCasesError(SeatrialError):
+    """A file that can be read, and holds nothing."""
 
 
 class Layout(Protocol):
@@ -52,7 +57,7 @@ def read_records(path: Path, columns: Layout, items: Items = listed_items) -> It
         found = True
         yield record
     if not found:
-        raise Place(shown(path), 1).error("the file has no cases. Add one, with at least an 'input'.")
+        raise NoCasesError(f"{Place(shown(path), 1)}: the file has no cases. Add one, with at least an 'input'.")
 
 
 def _records(path: Path, columns: Layout, items: Items) -> Iterator[Record]:

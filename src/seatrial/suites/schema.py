@@ -8,6 +8,7 @@ from seatrial.checks.catalog import BUILT_INS, TAKE_MAPPINGS
 from seatrial.judges.judge import JudgeSettings
 from seatrial.model.cases import ALIASES, Case
 from seatrial.suites.agents import CommandAgent, FunctionAgent, HttpAgent
+from seatrial.suites.evalsets.reader import CasesFile
 from seatrial.suites.suite import Suite
 
 _TEXT = {"type": "string"}
@@ -22,7 +23,7 @@ def _one_or_many(*forms: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def suite_schema() -> dict[str, Any]:
-    classes = (Suite, Case, JudgeSettings, FunctionAgent, CommandAgent, HttpAgent, *BUILT_INS.values())
+    classes = (Suite, Case, JudgeSettings, FunctionAgent, CommandAgent, HttpAgent, CasesFile, *BUILT_INS.values())
     _, schema = TypeAdapter.json_schemas([(cls, "validation", TypeAdapter(cls)) for cls in classes])
     definitions: dict[str, Any] = schema["$defs"]
 
@@ -41,7 +42,7 @@ def suite_schema() -> dict[str, Any]:
     for owner, key, shapes in (
         (case, "checks", _one_or_many(_ref("Check"))),
         (suite, "checks", _one_or_many(_ref("Check"))),
-        (suite, "cases", _one_or_many(_ref("Case"), _TEXT)),
+        (suite, "cases", _one_or_many(_ref("Case"), _ref("CasesFile"), _TEXT)),
         (suite, "judge", _one_or_many(_ref("JudgeSettings"), _TEXT)),
         (suite, "agent", [_ref("Agent")]),
         (suite, "variants", [{"type": "object", "additionalProperties": _ref("Agent")}]),

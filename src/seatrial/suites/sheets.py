@@ -56,7 +56,8 @@ def _numbered(reader: Any, name: str, rejoin: str | None) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            yield [rejoin.join(cells)] if rejoin else cells, Place(name, line)
+            if "".join(cells).rstrip() != "```":  # The end of the code fence that a table was copied in.
+                yield [rejoin.join(cells)] if rejoin else cells, Place(name, line)
             line = reader.line_num + 1
     except csv.Error as error:
         fix = 'Close the quote, and double any quote inside a quoted cell: "say ""hi""".'

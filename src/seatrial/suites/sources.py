@@ -7,6 +7,7 @@ from typing import Any
 
 from seatrial.suites.columns import Notify
 from seatrial.suites.evalsets.reader import CasesFile, CasesReader
+from seatrial.suites.places import Place
 from seatrial.suites.records import Record
 from seatrial.suites.suite import Suite
 from seatrial.validation import build, key_name
@@ -15,21 +16,26 @@ from seatrial.values import quote
 
 def written_cases(suite: Suite, notify: Notify) -> Iterator[Record]:
     for index, source in enumerate(suite.cases):
-        place = suite.place.at("cases", index)
-        if not _names_a_file(source):
-            yield source, place
-            continue
-        with place.reporting():
-            settings = build(CasesFile, source if isinstance(source, Mapping) else {"file": source})
-            path = suite.folder / Path(settings.file.replace("\\", "/")).expanduser()
-            if not path.suffix[1:].isalnum() and not path.exists():
-                raise place.error(
-                    f"{quote(settings.file)} is neither a case nor a file. Write a case as `- input: ...`."
-                )
-            yield from CasesReader(settings, notify).read(path)
+        yield from records_of(suite, source, suite.place.at("cases", index), notify)
 
 
-def _names_a_file(source: Any) -> bool:
+def records_of(suite: Suite, source: Any, place: Place, notify: Notify) -> Iterator[Record]:
+    if not names_a_file(source):
+        yield source, place
+        return
+    with place.reporting():
+        settings = build(CasesFile, source if isinstance(source, Mapping) else {"file": source})
+        path = path_in(suite, settings.file)
+        if not path.suffix[1:].isalnum() and not path.exists():
+            raise place.error(f"{quote(settings.file)} is neither a case nor a file. Write a case as `- input: ...`.")
+        yield from CasesReader(settings, notify).read(path)
+
+
+def path_in(suite: Suite, name: str) -> Path:
+    return suite.folder / Path(name.replace("\\", "/")).expanduser()
+
+
+def names_a_file(source: Any) -> bool:
     if isinstance(source, Mapping):
         return "input" not in source and "file" in map(key_name, source)
     return isinstance(source, str | os.PathLike)

@@ -24,6 +24,8 @@ from seatrial.values import as_text, digest, jsonable, parsed, plural, shorten
 FORMATS = tuple(module.FORMAT for module in (promptfoo, langsmith, pydantic_evals, openai_evals, inspect_ai, deepeval))
 """The first that recognises a record reads it."""
 
+OWN_FORMAT = "seatrial"
+
 _MAPPED = Format("mapped", lambda keys: False, lambda draft: None)
 _ONLY_OURS = {"expected_facts", "forbidden_facts", "forbidden_tools", "checks", "reference", "reference_answer"}
 _ASSERTING_KEYS = ("assert", "evaluators", "expected_output", "expected_outcome")
@@ -65,7 +67,7 @@ class CasesReader:
 
     def __init__(self, settings: CasesFile, notify: Notify) -> None:
         self.notify = notify
-        self.format = "seatrial"
+        self.format = OWN_FORMAT
         self.unsupported: Counter[tuple[str, str]] = Counter()
         """How often each kind of assertion had no equal, and why."""
         self._settings = settings
@@ -96,7 +98,7 @@ class CasesReader:
             named = (f"{kind} ({count:,}{why and ': '}{why})" for (kind, why), count in self.unsupported.items())
             self.notify(
                 f"{whole}: no check equals these assertions, so their cases cannot pass: {', '.join(named)}."
-                " Replace each with a check, or leave it out with `without`."
+                " Replace each with a check, or leave its kind out with `without` (--without, to import)."
             )
 
     def score(self, cells: list[str]) -> int:
@@ -182,7 +184,7 @@ class CasesReader:
     def _value(self, field: str, value: Any, is_row: bool) -> Any:
         if not is_row or not isinstance(value, str):
             return value
-        return self._columns._value(field, value) if value.strip() else None
+        return self._columns.value(field, value) if value.strip() else None
 
     def _sort_out_rest(self, draft: Draft) -> None:
         for key, value in draft.rest.items():
