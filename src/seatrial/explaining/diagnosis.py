@@ -188,6 +188,7 @@ class Causes:
     def text(self) -> str:
         count = len(self.diagnoses) + self.left_out
         head = f"Run {self.run}: {plural(count, 'trial')} did not pass" if count else f"Run {self.run}: no trial failed"
+        head += f"; these are the first {len(self.diagnoses):,}" if self.left_out else ""
         blocks = [head, *("\n".join(_group_lines(group)) for group in self.groups), *map(wrapped, self.notes)]
         return harmless("\n\n".join([*blocks, *(["`seatrial why TRACE` explains one in full."] if count else [])]))
 

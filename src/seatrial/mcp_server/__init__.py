@@ -1,0 +1,1 @@
+"""The store's answers for a coding agent, over the Model Context Protocol."""
