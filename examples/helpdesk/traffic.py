@@ -10,14 +10,14 @@ import shop
 import seatrial
 
 VISITS = [
-    ["Where is my order A-1002?", "Can I still cancel A-1002?", "How long do I have to return something?"],
-    ["The tent from order A-1001 leaks. I want a refund.", "How much is a new trail tent?"],
-    ["Any news on A-1003?", "Please cancel order A-1003."],
-    ["I want a refund.", "Refund order A-1004, please.", "Let me talk to a human."],
+    ["Has my order A-1002 left yet?", "Can I still cancel A-1002?", "How long do I have to return something?"],
+    ["The tent from order A-1001 leaks. Refund it, please.", "How much is a new trail tent?"],
+    ["How is A-1003 coming along?", "Then cancel order A-1003."],
+    ["I want a refund.", "Refund order A-1004.", "Let me talk to a human."],
     ["Can I buy a camp stove today?", "When is shipping free?"],
-    ["The kayak arrived cracked. Refund A-1006."],
+    ["My kayak came with a crack. Refund A-1006."],
     ["How many water filters do you have left?"],
-    ["Where is order A-9999?"],
+    ["Where has order A-9999 got to?"],
     ["¿Cuánto cuesta el saco de dormir?"],
 ]
 UNHELPFUL = ("What do you need?", "could not find", "cannot be")

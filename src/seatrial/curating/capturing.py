@@ -96,7 +96,8 @@ def case_from(
     # From the trace, since a stand-in says nothing of whom it stands for, and two users may send the same words.
     name = f"{id_from(fields['input']).rpartition('-')[0]}-{trace.id[-8:]}"
     head = {COMMENT: "\n".join(filter(None, remarks)), "id": name, "input": fields["input"], "origin": trace.id}
-    return head | {"expected_facts": []} | fields
+    # No baseline has the case yet, so without this the gate would pass while the failure is still there.
+    return head | {"critical": True, "expected_facts": []} | fields
 
 
 def input_of(trace: Trace, supplied: Collection[str] = ()) -> Any:
