@@ -84,11 +84,66 @@ def test_two_clicks_lead_from_the_overview_to_the_step_that_failed(visit, demo):
     page.locator("tbody tr td").first.click()
     expect(page.locator("#step h2")).to_contain_text("get_order")
     expect(page.locator("#step .notice")).to_contain_text("the order database did not answer")
+    expect(page.locator(".why")).to_contain_text("Likely cause: a failed tool call at get_order")
     assert serious_findings(page) == []
     page.keyboard.press("k")
     expect(page.locator("#step h2")).to_contain_text("helpdesk")
     page.reload()
     expect(page.locator("#step h2")).to_contain_text("helpdesk")
+    page.locator(".why a").click()
+    expect(page.locator("#step h2")).to_contain_text("get_order")
+
+
+def test_a_runs_causes_are_the_commands_and_lead_to_a_step_that_raised_nothing(visit, demo):
+    page = visit(demo.url, f"/runs/{demo.new}")
+    causes = demo.project("why", demo.new, "--json").json["causes"]
+    expect(page.locator("#causes tbody tr > :nth-child(2)")).to_have_text([str(item["count"]) for item in causes])
+    page.get_by_role("link", name="Wrong arguments").click()
+    (wrong,) = (item for item in causes if item["cause"] == "wrong_arguments")
+    expect(page.locator(".cases tbody th")).to_have_text(wrong["cases"])
+    page.locator(".cases .cell").first.click()
+    expect(page.locator("#step h2")).to_contain_text("get_product")
+    expect(page.locator(".why")).to_contain_text(wrong["traces"][0]["evidence"])
+    expect(page.locator(".divergence dd")).to_have_text([re.compile('"sleeping bag"'), re.compile('"bag"')])
+    assert serious_findings(page) == []
+
+
+def test_the_causes_of_many_failures_follow_the_page_and_are_not_kept_past_a_change(visit, project):
+    project.suite("def answer(q): raise KeyError(q)", [{"input": "a", "checks": [{"equals": "a"}]}], trials=40)
+    run = project("run", "--json").json
+    with Server() as server:
+        assert "crash" not in server.http.get(f"/runs/{run['run']}").text
+        page = visit(server.url, f"/runs/{run['run']}")
+        expect(page.locator("#causes tbody tr")).to_contain_text(re.compile(r"A crash or timeout\s+40"))
+        with Store() as store:
+            store.delete([result["trace_id"] for result in run["results"][:5]])
+        page.reload()
+        expect(page.locator("#causes tbody tr")).to_contain_text(re.compile(r"A crash or timeout\s+35"))
+
+
+def test_the_capture_button_adds_one_case_and_only_to_a_suite_that_was_run(visit, project):
+    project.suite("def answer(q): return q", [{"input": "a", "checks": [{"equals": "a"}]}])
+    suite, other, path = project.folder / "seatrial.yaml", project.folder / "other.yaml", f"/traces/{1:032x}"
+    with Server() as server:
+        server.send(
+            span(1, 1, attributes={"seatrial.kind": "agent", "seatrial.input": "Write to jo@shop.org"}),
+            tool(1, 2, 1, error="down"),
+        )
+        assert "seatrial capture 0000" in server.http.get(path).text
+        run = project("run", "--json").json["run"]
+        before = suite.read_text()
+        for into in (str(other), str(suite), "../other.yaml", ""):
+            assert server.http.post(path, data={"into": into}).status_code == 404
+        assert server.http.post(path, data={"into": run}, headers={"origin": "http://localhost:1"}).status_code == 403
+        assert (suite.read_text(), other.exists()) == (before, False)
+        page = visit(server.url, path)
+        for told in ("Added the case write-to", "it repeats the case write-to"):
+            page.get_by_text("Capture as a case").click()
+            page.get_by_role("button", name="Add the case").click()
+            expect(page.get_by_role("status")).to_contain_text(told)
+        assert (suite.read_text().count(f"{1:032x}"), "jo@shop.org" in suite.read_text()) == (1, False)
+        suite.unlink()
+        assert (server.http.post(path, data={"into": run}).status_code, suite.exists()) == (400, False)
 
 
 def test_a_comparison_has_the_commands_figures_and_marks_what_differs(visit, demo):
@@ -104,6 +159,11 @@ def test_a_comparison_has_the_commands_figures_and_marks_what_differs(visit, dem
     expect(page.locator(".changed h2 > span")).to_have_text([f"broken {case}" for case in told["broken"]])
     first = page.locator(".changed").first
     expect(first.locator(".calls :is(del, ins)")).to_have_text(['refund_order({"order_id": "A-1007"})'])
+    expect(first.locator(".divergence")).to_contain_text("after 1 call in common")
+    expect(page.locator(".changed").nth(1).locator(".calls :is(del, ins)")).to_have_text(["sleeping"])
+    parted = page.locator(".divergence").all_inner_texts()
+    page.goto(f"/compare?old=baseline&new={demo.new}")
+    assert page.locator(".divergence").all_inner_texts() == parted
     assert serious_findings(page) == []
 
 
@@ -116,7 +176,10 @@ def test_no_page_is_wider_than_a_phone(visit, demo):
         "/session?id=visit-1",
         f"/runs/{demo.new}",
         f"/compare?old=baseline&new={demo.new}",
+        f"/traces/{demo.get('/api/traces', failed='tools')['traces'][0]['trace_id']}",
+        "/runs",
         "/review",
+        "/judges",
     ):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path

@@ -72,7 +72,7 @@ def _open_when_ready(port: int) -> None:
     for _ in range(100):
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) == 0:
-                webbrowser.open(f"http://127.0.0.1:{port}/")
+                webbrowser.open(f"http://127.0.0.1:{port}/?source=production")
                 return
         time.sleep(0.1)
 

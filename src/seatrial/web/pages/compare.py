@@ -11,8 +11,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from seatrial.explaining import Diagnosis
+from seatrial.explaining.calls import calls_of
+from seatrial.explaining.passing import Passing
+from seatrial.explaining.subject import Subject
+from seatrial.explaining.weighing import diagnose
 from seatrial.gate.comparison import Comparison, Pair
-from seatrial.model.spans import ToolCall
+from seatrial.model.spans import ToolCall, Trace
 from seatrial.model.trials import Result
 from seatrial.reports.comparison import Compared
 from seatrial.reports.run_text import reasons
@@ -22,12 +27,12 @@ from seatrial.values import as_text, cut
 from seatrial.web.pages.formats import FOLD_AT, Marked, differences
 from seatrial.web.pages.history import baseline_of
 from seatrial.web.pages.links import Part
-from seatrial.web.pages.rendering import page, route
+from seatrial.web.pages.rendering import page, redirect, route
 from seatrial.web.pages.runs import run_named
 from seatrial.web.replies import indexed
 
 BASELINE = "baseline"
-_CASES, _CHOICES, _CALLS = 20, 100, 100
+_CASES, _CHOICES, _CALLS = 10, 100, 100
 
 
 class Attempt(NamedTuple):
@@ -36,6 +41,7 @@ class Attempt(NamedTuple):
     result: Result | None
     answer: str
     calls: list[str]
+    trace: Trace | None = None
 
 
 class Changed(NamedTuple):
@@ -43,6 +49,8 @@ class Changed(NamedTuple):
     pair: Pair
     old: Attempt
     new: Attempt
+    why: Diagnosis | None
+    """Of a case that got worse: the new trial against the old."""
 
     @property
     def answers(self) -> list[Marked]:
@@ -50,8 +58,18 @@ class Changed(NamedTuple):
         return [_joined(side) for side in differences(*words)]
 
     @property
-    def calls(self) -> tuple[Marked, Marked]:
-        return differences(self.old.calls, self.new.calls)
+    def calls(self) -> list[list[Marked]]:
+        """Where a tool's call is on both sides but altered, only the words that differ are marked."""
+        old, new = differences(self.old.calls, self.new.calls)
+        before, after = ([[call] for call in side] for side in (old, new))
+        waiting = [index for index, (_, differs) in enumerate(new) if differs]
+        for index, (text, differs) in enumerate(old):
+            tool = text.partition("(")[0] + "("
+            if differs and (twins := [other for other in waiting if new[other][0].startswith(tool)]):
+                waiting.remove(twins[0])
+                words = (re.findall(r"\w+|\W", call) for call in (text, new[twins[0]][0]))
+                before[index], after[twins[0]] = map(_joined, differences(*words))
+        return [before, after]
 
     @property
     def reasons(self) -> list[list[str]]:
@@ -94,8 +112,21 @@ def _attempt(store: Store, side: Side, case: str, trials: list[Result], wanted: 
         example = side.baseline.examples.get(case, {})
         return Attempt(None, example.get("output", ""), example.get("tools", []))
     result = min(trials, key=lambda result: result.status != wanted)
-    calls = store.chunks.trace(result.trace_id).trace.tool_calls[:_CALLS]
-    return Attempt(result, result.error or as_text(result.output), list(map(_call_text, calls)))
+    trace = store.chunks.trace(result.trace_id).trace
+    calls = list(map(_call_text, trace.tool_calls[:_CALLS]))
+    return Attempt(result, result.error or as_text(result.output), calls, trace)
+
+
+def _why(failed: Attempt, side: Side, passed: Attempt, other: Side) -> Diagnosis | None:
+    if not (side.run and failed.result and failed.trace):
+        return None
+    passing = []
+    if passed.result and passed.trace:
+        if Subject(passed.trace, (), passed.result).steps_known:
+            passing = [Passing(other.name, calls_of(passed.trace), passed.result.output, passed.trace.id)]
+    elif example := other.baseline.examples.get(failed.result.case):
+        passing = [Passing.kept(other.name, example)]
+    return diagnose(Subject(failed.trace, failed.result.verdicts, failed.result, side.run.record.kinds), passing)
 
 
 def _sides(store: Store, old: str, new: str) -> tuple[Side, Side]:
@@ -119,6 +150,8 @@ def compare(request: Request) -> Response:
         if not (asked.get("old") and asked.get("new")):
             last = records[0] if records else None
             before = next((other.id for other in records[1:] if last and other.suite == last.suite), BASELINE)
+            if last and (before != BASELINE or baseline_of(last, store)):
+                return redirect("/compare", old=before, new=last.id)
             chosen = (before, last and last.id)
             return page(request, "compare.html", records=records[:_CHOICES], chosen=chosen, compared=None)
         old, new = _sides(store, asked["old"], asked["new"])
@@ -127,9 +160,10 @@ def compare(request: Request) -> Response:
         before_trials, after_trials = (_trials(side, {pair.case for _, pair in part.items}) for side in (old, new))
         changed = []
         for kind, pair in part.items:
-            was, now = ("pass", "fail") if kind in ("broken", "worse") else ("fail", "pass")
-            first = _attempt(store, old, pair.case, before_trials[pair.case], was)
-            changed.append(Changed(kind, pair, first, _attempt(store, new, pair.case, after_trials[pair.case], now)))
+            fell = kind in ("broken", "worse")
+            was = _attempt(store, old, pair.case, before_trials[pair.case], "pass" if fell else "fail")
+            now = _attempt(store, new, pair.case, after_trials[pair.case], "fail" if fell else "pass")
+            changed.append(Changed(kind, pair, was, now, _why(now, new, was, old) if fell else None))
     ids = [side.run.record.id if side.run else BASELINE for side in (old, new)]
     choices = [record for index, record in enumerate(records) if index < _CHOICES or record.id in ids]
     return page(request, "compare.html", records=choices, chosen=ids, compared=compared, part=part, changed=changed)

@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from markupsafe import Markup, escape
@@ -107,7 +108,7 @@ def differences(old: Sequence[str], new: Sequence[str]) -> tuple[Marked, Marked]
 
 
 def seconds(value: float | None) -> str:
-    if not value:
+    if not value or value < 1e-6:  # A transcript has no times: its steps are a nanosecond apart.
         return NOTHING
     return f"{value * 1000:.3g} ms" if 0.001 <= value < 0.9995 else amount("latency", value)
 
@@ -136,5 +137,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in (markdown, coloured_json, sentence, seconds, count, compact)},
     **{function.__name__: function for function in (cost, within, dollars, plural, written.share, written.points)},
     "line": lambda value, limit=120: shorten(as_text(jsonable(value)), limit),
+    "file_name": lambda path: "/".join(Path(path).parts[-2:]),
     "percent_of": lambda part, whole=1: f"{min(max(100 * part / whole, 0), 100) if whole else 0:.2f}%",
 }

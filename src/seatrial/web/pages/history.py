@@ -9,7 +9,6 @@ from seatrial.errors import SeatrialError
 from seatrial.gate.baseline import Baseline, read_baseline
 from seatrial.gate.figures import percent
 from seatrial.gate.summary import CaseSummary, Counts, Summary
-from seatrial.model.filters import TraceFilter
 from seatrial.model.runs import RunRecord
 from seatrial.model.settings import ScorecardSettings
 from seatrial.model.spans import Usage
@@ -21,9 +20,10 @@ from seatrial.store import Store
 from seatrial.values import digest
 from seatrial.web.pages.charts import Chart, Column, Plot, Series
 from seatrial.web.pages.formats import within
+from seatrial.web.pages.remembering import Memory
 from seatrial.web.pages.times import Clock
 
-_MOST_KEPT = 5000
+_briefs = Memory(5000)
 
 
 class Brief(NamedTuple):
@@ -46,26 +46,17 @@ class History(NamedTuple):
     chart: Chart | None
 
 
-_briefs: dict[str, Brief] = {}
-
-
 def _outcomes(cases: Mapping[str, CaseSummary]) -> str:
     return digest({name: [case.version, case.results] for name, case in cases.items()})
 
 
 def _brief(store: Store, record: RunRecord) -> Brief:
-    """A complete run is read once. To be resumed or topped up, it must gain a trace or have its record changed."""
-    newest = [item.trace_id for item in store.traces.page(TraceFilter(facets={"run": record.id}), 1)]
-    key = digest([repr(record), newest])
-    if (brief := _briefs.get(key)) is None:
+    def read() -> Brief:
         run = load_run(record, store)
         summary = run.summary
-        brief = Brief(record, summary.counts, run.pass_rate, run.scorecard.score, run.usage, _outcomes(summary.cases))
-        if len(_briefs) > _MOST_KEPT:
-            _briefs.clear()
-        if record.complete:
-            _briefs[key] = brief
-    return brief
+        return Brief(record, summary.counts, run.pass_rate, run.scorecard.score, run.usage, _outcomes(summary.cases))
+
+    return _briefs.recall(store, record, read)
 
 
 def baseline_of(record: RunRecord, store: Store) -> tuple[Baseline, float] | None:

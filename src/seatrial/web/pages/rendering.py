@@ -14,6 +14,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from seatrial.errors import SeatrialError
+from seatrial.explaining import CAUSES
 from seatrial.model.filters import FILTERS
 from seatrial.store import StoreError
 from seatrial.web.pages import formats
@@ -59,7 +60,7 @@ def _templates() -> "jinja2.Environment":
         auto_reload=False,
     )
     templates.filters |= formats.FILTERS
-    templates.globals |= {"url": url, "static": _static_url, "filters": FILTERS}
+    templates.globals |= {"url": url, "static": _static_url, "filters": FILTERS, "cause_titles": CAUSES}
     return templates
 
 
@@ -80,6 +81,7 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
     folds = formats.Folds(here)
     theme = request.cookies.get("theme")
     shared = {"here": here, "fold": folds.fold, "clock": Clock.of(request), "standalone": False}
+    shared["key"] = getattr(request.state, "key", None)
     html = render(template, **shared, theme=theme if theme in ("light", "dark") else None, **values)
     if folds.wanted is not None:
         return _reply(request, folds.wanted, "text/plain")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from seatrial.explaining import explain_run
 from seatrial.reports.comparison import variant_rows
 from seatrial.reports.run import Run
 from seatrial.reports.trace import conversation
@@ -14,14 +15,15 @@ from seatrial.values import clean
 from seatrial.web.pages.formats import Folds
 from seatrial.web.pages.links import Here
 from seatrial.web.pages.rendering import render, static_text
-from seatrial.web.pages.runs import run_view
+from seatrial.web.pages.runs import MOST_EXPLAINED, run_view
 from seatrial.web.pages.times import Clock
 
 MOST_CASES, MOST_TRIALS = 2000, 300
 
 
 def html_report(runs: Sequence[Run], store: Store) -> str:
-    views, trials = [run_view(run, store, {}, MOST_CASES) for run in runs], {}
+    views = [run_view(run, store, explain_run(store, run.record, MOST_EXPLAINED), {}, MOST_CASES) for run in runs]
+    trials = {}
     for view in views:
         results = [(position, result) for row in view["rows"] for position, result in enumerate(row.trials)]
         # Failures first, and among those one of each case before a second of any.
@@ -34,6 +36,7 @@ def html_report(runs: Sequence[Run], store: Store) -> str:
         **shared,
         views=views,
         trials=trials,
+        diagnoses={item.trace_id: item for view in views for item in view["causes"].diagnoses},
         variants=variant_rows(runs) if len(runs) > 1 else None,
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),

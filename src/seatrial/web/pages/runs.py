@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from seatrial.explaining import Causes, explain_run
 from seatrial.gate.summary import NO_CATEGORY, CaseSummary
 from seatrial.model.runs import RunRecord
 from seatrial.model.trials import Result
@@ -17,6 +18,7 @@ from seatrial.reports.run_text import reasons, scorecard_rows
 from seatrial.store import Store
 from seatrial.web.pages.history import baseline_of, read_history
 from seatrial.web.pages.links import Part
+from seatrial.web.pages.remembering import Memory
 from seatrial.web.pages.rendering import page, route
 from seatrial.web.pages.times import Clock
 from seatrial.web.replies import indexed
@@ -24,6 +26,11 @@ from seatrial.web.replies import indexed
 _RECENT, _RUNS, _CASES = 10, 50, 200
 _STATES = ("veto", "broken", "failing", "flaky", "error", "known", "passing")
 """The gravest first."""
+MOST_EXPLAINED = 1000
+_EXPLAINED_AT_ONCE = 30
+"""More failures would hold the page up, so it asks for their causes afterwards."""
+
+_causes = Memory(20)
 
 
 class Row(NamedTuple):
@@ -54,11 +61,16 @@ def _state(name: str, case: CaseSummary, run: Run) -> str:
     return "known" if case.known_failure else "flaky" if case.flaky else "failing" if "F" in case.results else "error"
 
 
-def run_view(run: Run, store: Store, asked: Mapping[str, str], most: int = _CASES) -> dict[str, Any]:
+def run_view(
+    run: Run, store: Store, causes: Causes | None, asked: Mapping[str, str], most: int = _CASES
+) -> dict[str, Any]:
     """What the page and the HTML report both show."""
     cases = run.summary.cases
     states = {name: _state(name, case, run) for name, case in cases.items()}
     names = [name for name in cases if (asked.get("category") or cases[name].category) == cases[name].category]
+    if causes and (cause := asked.get("cause") or "all") != "all":
+        blamed = {item.case for item in causes.diagnoses if item.cause == cause}
+        names = [name for name in names if name in blamed]
     tally = {state: count for state in _STATES if (count := sum(states[name] == state for name in names))}
     names = [name for name in names if (asked.get("state") or states[name]) == states[name]]
     part = Part(sorted(names, key=lambda name: _STATES.index(states[name])), most, asked.get("page"))
@@ -69,6 +81,7 @@ def run_view(run: Run, store: Store, asked: Mapping[str, str], most: int = _CASE
     categories = sorted(run.categories.items(), key=lambda item: item[1].pass_rate.value or 0)
     return {
         "run": run,
+        "causes": causes,
         "part": part,
         "rows": [row for row in rows.values() if row.trials],
         "tally": tally,
@@ -94,11 +107,14 @@ def runs(request: Request) -> Response:
 def run(request: Request) -> Response:
     with indexed(request) as (store, _):
         record = run_named(store, request.path_params["id"])
-        view = run_view(load_run(record, store), store, request.query_params)
+        loaded, baseline, causes = load_run(record, store), baseline_of(record, store), None
+        if loaded.failed + loaded.errors <= _EXPLAINED_AT_ONCE or request.query_params.get("cause"):
+            accepted = baseline and baseline[1]
+            causes = _causes.recall(store, record, lambda: explain_run(store, record, MOST_EXPLAINED), accepted)
+        view = run_view(loaded, store, causes, request.query_params)
         kin = (other for other in store.runs() if (other.suite, other.variant) == (record.suite, record.variant))
         previous = next((other for other in kin if other.started < record.started and other.complete), None)
-        has_baseline = baseline_of(record, store) is not None
-    return page(request, "run.html", **view, previous=previous, has_baseline=has_baseline)
+    return page(request, "run.html", **view, previous=previous, has_baseline=baseline is not None)
 
 
 ROUTES = [route("/runs", runs), route("/runs/{id}", run)]

@@ -1,15 +1,18 @@
-"""One trace: its steps, its conversation and its verdicts."""
+"""One trace: its steps, its conversation, its verdicts and why it failed."""
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from seatrial.curating.capturing import Captured
+from seatrial.explaining import Diagnosis, explain_trace
 from seatrial.model.spans import Span
 from seatrial.reports.trace import conversation, walk
 from seatrial.store import Store
 from seatrial.store.chunks import StoredTrace
 from seatrial.tracing.dialects import native
 from seatrial.values import as_text, shorten
+from seatrial.web.pages.capturing import capture_into, known_suites
 from seatrial.web.pages.links import Part
 from seatrial.web.pages.rendering import page, route
 from seatrial.web.pages.runs import run_named
@@ -35,7 +38,17 @@ def _step(stored: StoredTrace, span_id: str) -> Span:
     return span
 
 
-def _first_to_see(stored: StoredTrace) -> Span:
+def _why(store: Store, stored: StoredTrace) -> Diagnosis | None:
+    """None where nothing seems wrong."""
+    if stored.result and stored.result.status == "pass" and all(item.status != "fail" for item in stored.verdicts):
+        return None
+    found = explain_trace(store, stored)
+    return None if found.cause == "unknown" and not found.failed and stored.trace.status == "ok" else found
+
+
+def _first_to_see(stored: StoredTrace, why: Diagnosis | None) -> Span:
+    if why and (blamed := why.step or (why.divergence and why.divergence.step)):
+        return _step(stored, blamed.span_id)
     failed = [span for span in stored.trace.spans if span.error is not None]
     return failed[-1] if failed else stored.trace.root
 
@@ -49,12 +62,13 @@ def _gist(span: Span) -> str:
     return shorten(" ".join(reply["content"] for reply in replies).strip() or (asked and f"asks for {asked}"), 100)
 
 
-def trace(request: Request) -> Response:
+def trace(request: Request, captured: Captured | None = None) -> Response:
     asked = request.query_params
     with indexed(request) as (store, _):
         stored = _stored(store, request.path_params["id"], asked.get("run"))
         siblings = list(store.results(stored.run.id, stored.result.case)) if stored.run and stored.result else []
-    step = _step(stored, asked["step"]) if asked.get("step") else _first_to_see(stored)
+        why, suites = _why(store, stored), known_suites(store)
+    step = _step(stored, asked["step"]) if asked.get("step") else _first_to_see(stored, why)
     rows = list(walk(stored.trace))
     position = next(index for index, (_, span) in enumerate(rows) if span is step)
     return page(
@@ -62,6 +76,9 @@ def trace(request: Request) -> Response:
         "trace.html",
         stored=stored,
         siblings=siblings,
+        why=why,
+        suites=suites,
+        captured=captured,
         step=step,
         gist=_gist,
         timed=any(span.seconds for _, span in rows[1:] or rows),
@@ -69,6 +86,14 @@ def trace(request: Request) -> Response:
         messages=conversation(stored.trace, stored.result) if asked.get("view") == "conversation" else None,
         reason_key=native.REASON,
     )
+
+
+def capture(request: Request) -> Response:
+    """Sent twice, it adds one case."""
+    with indexed(request) as (store, _):
+        stored = _stored(store, request.path_params["id"], None)
+        captured = capture_into(store, stored.trace.id, run_named(store, request.state.form.get("into", "")))
+    return trace(request, captured)
 
 
 def step(request: Request) -> Response:
@@ -79,4 +104,8 @@ def step(request: Request) -> Response:
     return page(request, "step.html", stored=stored, step=found, reason_key=native.REASON)
 
 
-ROUTES = [route("/traces/{id}", trace), route("/traces/{id}/steps/{step}", step)]
+ROUTES = [
+    route("/traces/{id}", trace),
+    route("/traces/{id}", capture, "POST"),
+    route("/traces/{id}/steps/{step}", step),
+]

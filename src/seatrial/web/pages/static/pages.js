@@ -25,6 +25,7 @@ async function showStep(link) {
   latestStep = link;
   one(".tree [aria-current]")?.removeAttribute("aria-current");
   link.setAttribute("aria-current", "true");
+  link.scrollIntoView({ block: "nearest" });
   history.replaceState(null, "", link.href);
   try {
     const html = await fetchText(one(".tree").dataset.steps + new URL(link.href).searchParams.get("step"));
@@ -46,6 +47,18 @@ async function unfold(link) {
   }
 }
 
+const fetchPart = async (address, selector) =>
+  new DOMParser().parseFromString(await fetchText(address), "text/html").querySelector(selector);
+
+// A part that would hold the page up comes after it. If that fails, its link is still there.
+async function fillIn(link = one("[data-fill]")) {
+  link?.classList.add("pulse");
+  const part = link && (await fetchPart(link.href, link.dataset.fill).catch(() => null));
+  link?.classList.remove("pulse");
+  if (part) one(link.dataset.fill).replaceWith(part);
+}
+fillIn();
+
 const LONGEST_IN_PLACE = 200_000; // Anything longer opens as plain text, which a browser lays out far sooner.
 
 document.addEventListener("click", (event) => {
@@ -58,7 +71,8 @@ document.addEventListener("click", (event) => {
     remember("theme", (root.dataset.theme = dark ? "light" : "dark"));
   }
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-  if (link?.matches(".tree a")) showStep(link);
+  const row = link?.dataset.step ? one(`.tree a[href$="step=${CSS.escape(link.dataset.step)}"]`) : link;
+  if (row?.matches(".tree a")) showStep(row);
   else if (link?.matches(".more") && link.dataset.length < LONGEST_IN_PLACE) unfold(link);
   else if (link?.matches("[data-back]") && history.length > 1) history.back();
   else if (!link && !String(getSelection())) return target.closest(".rows tr")?.querySelector("[data-row]")?.click();
@@ -112,7 +126,7 @@ document.addEventListener("focusin", showTip);
 async function follow(pause, before) {
   let main;
   try {
-    if (!document.hidden) main = new DOMParser().parseFromString(await fetchText(location.href), "text/html").querySelector("main");
+    if (!document.hidden) main = await fetchPart(location.href, "main");
   } catch {
     // The server may be restarting.
   }
@@ -124,6 +138,7 @@ async function follow(pause, before) {
   }
   const next = now === before ? Math.min(pause * 1.3, 10_000) : 1000;
   if (one("main[data-live]")) setTimeout(follow, next, next, now);
+  else fillIn();
 }
 if (one("main[data-live]")) setTimeout(follow, 1000, 1000, one("main").outerHTML);
 
