@@ -29,12 +29,12 @@ def assert_gives(expect, get):
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("name", captures("otlp"))
+@pytest.mark.parametrize("name", captures("otlp", "langfuse", "langsmith", "braintrust"))
 def test_a_capture_gives_its_totals(name, order):
     expect, requests = capture(name)
     backend = Backend(None)
     with TestClient(make_app(backend, local_only=True), "http://localhost") as client:
-        for request in ORDERS[order]([request for request in requests if "/v1/" in request["path"]]):
+        for request in ORDERS[order](requests):
             assert client.post(request["path"], content=request["body"], headers=request["headers"]).is_success
             client.get("/api/stats")  # Each request is then indexed apart, as when spans come late.
         assert_gives(expect, lambda path: client.get(path).json())

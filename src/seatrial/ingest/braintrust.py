@@ -57,7 +57,8 @@ def translate(row: Record, home: Home | None) -> list[RawSpan]:
         # Feedback has no time, and a score that is changed and changed back must not pass for a repeated request.
         about = row_id if comment is None else identifier(inner(row, "origin"), "id")
         return [waits_for(about, {**row, _RECEIVED: time.time_ns()})]
-    return [*spans, lives_at(row_id, home)] if "created" in row and comment is None else spans
+    begins = comment is None and ("created" in row or not row.get("_is_merge"))
+    return [*spans, lives_at(row_id, home)] if begins else spans
 
 
 def _span(row: Record, home: Home) -> RawSpan:

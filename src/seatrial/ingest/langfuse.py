@@ -74,9 +74,9 @@ def _root_id(trace_id: str) -> str:
 
 
 def _trace(body: Record, sent: int) -> RawSpan:
-    """Langfuse has no root span, and no end of a trace: it lasts until its last event."""
+    """Langfuse has no root span, so the trace itself becomes one."""
     trace_id = id_from(identifier(body, "id"), 128)
-    start, end = moment(body, "start_time", "timestamp") or sent, moment(body, "end_time") or sent
+    start, end = moment(body, "start_time", "timestamp") or sent, moment(body, "end_time")
     attributes = _attributes(body) | {PREFIX + "type": "agent"}
     return RawSpan(
         trace_id, _root_id(trace_id), None, as_text(body.get("name") or ""), start, end, attributes, scope=SCOPE
@@ -183,7 +183,8 @@ def read_exported(record: Record) -> Iterator[RawSpan]:
         for item in observations
     ]
     if not rooted:
-        yield _trace(_as_sent(trace), max((span.end for span in spans), default=0))
+        root = _trace(_as_sent(trace), min((span.start for span in spans), default=0))
+        yield root._replace(end=max((span.end for span in spans), default=root.start))
     yield from (span if span.parent_id else span._replace(attributes={**whose, **span.attributes}) for span in spans)
     yield from (
         _score({"traceId": trace["id"], **score}) for score in record.get("scores") or trace.get("scores") or ()

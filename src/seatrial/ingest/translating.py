@@ -8,6 +8,7 @@ are records that wait to know. Every sender writes its note before it reads the 
 import json
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 from seatrial.ingest.otlp import screened
@@ -33,6 +34,7 @@ Translate = Callable[[Record, Home | None], Sequence[RawSpan]]
 
 class _Chunks(Protocol):
     def read(self, trace_ids: Collection[str]) -> Iterator[tuple[str, list[RawSpan], int]]: ...
+    def together(self) -> AbstractContextManager[None]: ...
 
 
 class SpanStore(Protocol):
@@ -130,10 +132,12 @@ def keep(spans: list[RawSpan], translate: Translate, store: SpanStore) -> tuple[
     refused, placed, emptied = Refused(), list[RawSpan](), set[str]()
     while spans:
         placed += spans
-        refused = refused.and_also(*store.add_spans(spans))
         written: dict[str, list[RawSpan]] = {}
         for note in filter(is_note, spans):
             written.setdefault(note.trace_id, []).append(note)
+        # A server puts off its commit to share it between requests, but a note must be there to be read.
+        with store.chunks.together() if written else nullcontext():
+            refused = refused.and_also(*store.add_spans(spans))
         spans = []
         for box, held, _ in store.chunks.read(written):
             home = next((Home(*note.attributes["home"]) for note in held if "home" in note.attributes), None)

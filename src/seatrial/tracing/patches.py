@@ -1,10 +1,11 @@
 """A span that was sent in pieces, made whole. The pieces may have come in any order, and more than once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from seatrial.model.spans import RawSpan
 from seatrial.tracing.identity import TAGS
+from seatrial.tracing.ratings import is_rating
 from seatrial.values import dumps
 
 ORDER = "order"
@@ -13,7 +14,19 @@ MERGED = "merged"
 """In a patch's `rest`: the attributes whose objects add to the earlier ones, key by key, and do not replace them."""
 
 
-def patched(span: RawSpan, patches: Sequence[RawSpan]) -> RawSpan:
+def made_whole(spans: Mapping[str, RawSpan], patches: Mapping[str, Sequence[RawSpan]]) -> list[RawSpan]:
+    """Both by span id. Patches that say when it ran are enough for a span. Others, such as log records, wait."""
+    whole = dict(spans)
+    for span_id, pieces in patches.items():
+        if span_id in spans or any(piece.start for piece in pieces):
+            bare = RawSpan(pieces[0].trace_id, span_id, None, "unnamed", 0, 0, {}, scope=pieces[0].scope)
+            whole[span_id] = _patched(spans.get(span_id, bare), pieces)
+    # Langfuse's traces are never ended, so a root without an end lasts as long as its steps.
+    last = max((raw.end for raw in whole.values() if not is_rating(raw)), default=0)
+    return [raw if raw.end or raw.parent_id else raw._replace(end=last) for raw in whole.values()]
+
+
+def _patched(span: RawSpan, patches: Sequence[RawSpan]) -> RawSpan:
     attributes = dict(span.attributes)
     events = {dumps(event): event for raw in (span, *patches) for event in raw.events}
     start = min(filter(None, (raw.start for raw in (span, *patches))), default=0)
@@ -25,14 +38,6 @@ def patched(span: RawSpan, patches: Sequence[RawSpan]) -> RawSpan:
         span = span._replace(**given, error=span.error if patch.error is None else patch.error)
     in_order = tuple(sorted(events.values(), key=lambda event: event.time))
     return span._replace(start=start, attributes=attributes, events=in_order)
-
-
-def from_patches(patches: Sequence[RawSpan]) -> RawSpan | None:
-    """Patches that say when it ran are enough for a span. Others, such as log records, wait for theirs."""
-    if not any(patch.start for patch in patches):
-        return None
-    first = patches[0]
-    return patched(RawSpan(first.trace_id, first.span_id, None, "unnamed", 0, 0, {}, scope=first.scope), patches)
 
 
 def _merge(old: Any, new: Any, key: str = "") -> Any:

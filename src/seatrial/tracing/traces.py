@@ -8,15 +8,15 @@ from seatrial.tracing.dialects import logfire, native, read_span
 from seatrial.tracing.duplicates import count_once
 from seatrial.tracing.identity import read_identity
 from seatrial.tracing.messages import calls_in
+from seatrial.tracing.patches import made_whole
 from seatrial.tracing.prices import Prices, priced
 from seatrial.tracing.ratings import is_rating, read_ratings
-from seatrial.values import dumps
 
 MAX_SPANS = int(os.environ.get("SEATRIAL_MAX_SPANS", "100000"))
 
 
 def latest(raw_spans: Iterable[RawSpan]) -> list[RawSpan]:
-    """Each span once, in its later version, with its patches laid over it. A patch that lacks its span waits."""
+    """Each span once, in its later version, with its patches laid over it."""
     spans: dict[str, RawSpan] = {}
     patches: dict[str, list[RawSpan]] = {}
     for raw in raw_spans:
@@ -24,17 +24,7 @@ def latest(raw_spans: Iterable[RawSpan]) -> list[RawSpan]:
             patches.setdefault(raw.span_id, []).append(raw)
         elif not logfire.is_placeholder(raw.attributes):
             spans[raw.span_id] = raw
-    return [_patched(raw, patches[span_id]) if span_id in patches else raw for span_id, raw in spans.items()]
-
-
-def _patched(span: RawSpan, patches: Sequence[RawSpan]) -> RawSpan:
-    attributes = dict(span.attributes)
-    events = {dumps(event): event for raw in (span, *patches) for event in raw.events}
-    for patch in patches:
-        attributes |= patch.attributes
-        given = {name: value for name in ("parent_id", "name", "start", "end") if (value := getattr(patch, name))}
-        span = span._replace(**given, error=span.error if patch.error is None else patch.error)
-    return span._replace(attributes=attributes, events=tuple(sorted(events.values(), key=lambda event: event.time)))
+    return made_whole(spans, patches) if patches else list(spans.values())
 
 
 def build_trace(

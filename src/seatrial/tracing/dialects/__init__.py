@@ -6,6 +6,7 @@ from typing import Any
 from seatrial.errors import describe
 from seatrial.model.spans import RawSpan, Span
 from seatrial.tracing.dialects import (
+    braintrust,
     genai,
     langfuse,
     langsmith,
@@ -20,7 +21,7 @@ from seatrial.tracing.dialects import (
 from seatrial.values import as_text
 
 # Where a span speaks several, the earlier one wins, field by field.
-_DIALECTS = (native, openinference, vercel, langfuse, langsmith, mlflow, openllmetry, genai, weave, logfire)
+_DIALECTS = (native, openinference, vercel, langfuse, langsmith, braintrust, mlflow, openllmetry, genai, weave, logfire)
 _SPEAKERS = {mark: position for position, dialect in enumerate(_DIALECTS) for mark in dialect.MARKS}
 _NAMES = ("name", "model", "provider", "call_id")
 
