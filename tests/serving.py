@@ -1,5 +1,6 @@
 """A real `seatrial serve`, and spans to send it."""
 
+import contextlib
 import gzip
 import itertools
 import json
@@ -14,10 +15,13 @@ from pathlib import Path
 
 import httpx2
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from starlette.testclient import TestClient
 
 from seatrial.exporting.encoding import encode_spans
 from seatrial.ingest.otlp_protobuf import read_spans
 from seatrial.model.spans import RawSpan
+from seatrial.serving.backend import Backend
+from seatrial.web.app import make_app
 
 CAPTURES = Path(__file__).parent / "captures"
 PROTOBUF = {"content-type": "application/x-protobuf"}
@@ -99,6 +103,16 @@ def captures(*families):
         for path in sorted(CAPTURES.glob("*/meta.json"))
         if json.loads(path.read_text())["family"] in families
     ]
+
+
+@contextlib.contextmanager
+def receiving():
+    """The server's own code in this process, which is quicker to start."""
+    with (
+        contextlib.closing(Backend(None)) as backend,
+        TestClient(make_app(backend, local_only=True), "http://localhost") as client,
+    ):
+        yield client
 
 
 class Server:

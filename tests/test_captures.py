@@ -1,11 +1,7 @@
 """What real SDKs sent, replayed through the receiver's own code into an empty store."""
 
 import pytest
-from serving import Server, capture, captures
-from starlette.testclient import TestClient
-
-from seatrial.serving.backend import Backend
-from seatrial.web.app import make_app
+from serving import Server, capture, captures, receiving
 
 COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "cost_usd")
 ORDERS = {"once": lambda sent: sent, "twice": lambda sent: sent * 2, "reversed": lambda sent: sent[::-1]}
@@ -32,13 +28,15 @@ def assert_gives(expect, get):
 @pytest.mark.parametrize("name", captures("otlp", "langfuse", "langsmith", "braintrust"))
 def test_a_capture_gives_its_totals(name, order):
     expect, requests = capture(name)
-    backend = Backend(None)
-    with TestClient(make_app(backend, local_only=True), "http://localhost") as client:
+    with receiving() as client:
         for request in ORDERS[order](requests):
             assert client.post(request["path"], content=request["body"], headers=request["headers"]).is_success
             client.get("/api/stats")  # Each request is then indexed apart, as when spans come late.
         assert_gives(expect, lambda path: client.get(path).json())
-    backend.close()
+        listed = client.get("/api/traces").json()["traces"]
+        scored = [client.get(f"/api/traces/{item['trace_id']}").json()["verdicts"] for item in listed]
+    passed = [verdict["check"] for verdicts in scored for verdict in verdicts if verdict["status"] == "pass"]
+    assert passed.count("correct") == name.startswith(("langfuse", "braintrust", "langsmith-openai"))
 
 
 def test_messages_that_came_as_logs_join_their_span():

@@ -91,14 +91,17 @@ def _feedback(said: Record, home: Home | None) -> list[RawSpan]:
     name, when = identifier(said, "key"), moment(said, "modified_at", "created_at")
     if not (run := str(said.get("run_id") or said.get("trace_id") or "").casefold()):
         raise ValueError("feedback needs a run_id: that on a project or an experiment is not served")
-    if home is None and not said.get("trace_id"):
-        return [waits_for(run, said)]
-    trace_id = home.trace_id if home else id_from(said["trace_id"], 128)
+    # A root's id is its trace's, also where the SDK sent the run over OTLP. Any other run must say where it is.
+    trace_id = home.trace_id if home else id_from(said.get("trace_id") or run, 128)
+    waiting = [] if home or said.get("trace_id") else [waits_for(run, said)]
     score, value = said.get("score"), said.get("value")
     correction = said.get("correction") and f"Correction: {as_text(said['correction'])}"
     reason = " ".join(map(as_text, filter(None, (said.get("comment"), correction))))
+    if said.get("error") is True:  # The evaluator broke.
+        score, value = None, "error"
     rating = Rating(name, None, None if None in (score, value) else as_text(value), reason, SCOPE, id_from(run, 64))
-    return [score_span(trace_id, said.get("id") or digest(said), when, rating, value if score is None else score)]
+    key = said.get("id") or digest(said)
+    return [score_span(trace_id, key, when, rating, value if score is None else score), *waiting]
 
 
 def _as(operation: str, record: Any, **more: str) -> Any:

@@ -1,7 +1,9 @@
 """OTLP's requests and replies."""
 
+import functools
 import itertools
 import json
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -30,6 +32,7 @@ from seatrial.values import quote
 _IDS = re.compile(r"(?!0{32})[0-9a-f]{32} (?!0{16})[0-9a-f]{16}")
 _SPAN_ID = re.compile(r"(?!0{16})[0-9a-f]{16}")
 _LOW_BYTES = bytes(range(32))
+_say_once = functools.cache(logging.getLogger("seatrial").info)
 
 
 def is_protobuf(content_type: str) -> bool:
@@ -101,7 +104,8 @@ def logs(posted: Posted, keep: Keep) -> Reply:
 
 
 def metrics(posted: Posted, keep: Keep) -> Reply:
-    """Some SDKs send them unasked. They only repeat what the spans say."""
+    """Some SDKs send them unasked, and would warn each minute of a refusal. They only repeat what the spans say."""
+    _say_once("Metrics that are sent here are not kept: Seatrial works out its own from the spans.")
     return _accepted(posted, Refused(), "rejectedDataPoints")
 
 

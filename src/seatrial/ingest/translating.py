@@ -98,8 +98,17 @@ def waits_for(step_id: str, record: Record) -> RawSpan:
     return _note(step_id, {"record": dumps(record)})
 
 
-def is_note(span: RawSpan) -> bool:
+def _is_note(span: RawSpan) -> bool:
     return span.scope == _MAILBOX
+
+
+def is_waiting(span: RawSpan) -> bool:
+    return _is_note(span) and "record" in span.attributes
+
+
+def still_waiting(boxes: Collection[str], store: SpanStore) -> int:
+    """How many records are in those of the mailboxes whose step has not come."""
+    return sum(len(held) for _, held, _ in store.chunks.read(boxes) if all(map(is_waiting, held)))
 
 
 def deliver(records: Sequence[Any], translate: Translate, store: SpanStore) -> dict[int, str]:
@@ -133,7 +142,7 @@ def keep(spans: list[RawSpan], translate: Translate, store: SpanStore) -> tuple[
     while spans:
         placed += spans
         written: dict[str, list[RawSpan]] = {}
-        for note in filter(is_note, spans):
+        for note in filter(_is_note, spans):
             written.setdefault(note.trace_id, []).append(note)
         # A server puts off its commit to share it between requests, but a note must be there to be read.
         with store.chunks.together() if written else nullcontext():
@@ -148,7 +157,7 @@ def keep(spans: list[RawSpan], translate: Translate, store: SpanStore) -> tuple[
                 emptied.add(box)
             for note in held if arrived else written[box]:
                 try:
-                    if "record" in note.attributes:
+                    if is_waiting(note):
                         spans += _checked(translate(json.loads(note.attributes["record"]), home))
                 except ValueError as error:
                     refused = refused.and_also(1, str(error))

@@ -35,6 +35,8 @@ _FIELDS = {key: field for field, keys in _NAMES.items() for key in keys} | {
 }
 IDENTIFIERS = frozenset(key for key, field in _FIELDS.items() if field in ("user", "session"))
 _LONGEST = 200
+_LANGCHAIN_TAGS = ("graph:step:", "seq:step:", "map:key:", "langsmith:")
+"""It tags each step with its place, which says nothing of the trace."""
 
 
 def read_identity(spans: Sequence[RawSpan]) -> dict[str, Any]:
@@ -51,7 +53,8 @@ def read_identity(spans: Sequence[RawSpan]) -> dict[str, Any]:
             if field == "tags":
                 listed = parsed(value)
                 names = listed if isinstance(listed, list | tuple) else as_text(listed).split(",")
-                tags |= dict.fromkeys(filter(None, (as_text(name).strip()[:_LONGEST] for name in names)))
+                words = (as_text(name).strip()[:_LONGEST] for name in names)
+                tags |= dict.fromkeys(word for word in words if word and not word.startswith(_LANGCHAIN_TAGS))
             elif field == "prompts":
                 prompts |= {prompt.label: prompt for prompt in _prompts(attributes)}
             else:

@@ -27,6 +27,11 @@ def latest(raw_spans: Iterable[RawSpan]) -> list[RawSpan]:
     return made_whole(spans, patches) if patches else list(spans.values())
 
 
+def is_step(raw: RawSpan) -> bool:
+    """Whether it is enough to make a trace appear."""
+    return bool(raw.start or not raw.patch) and not is_rating(raw)
+
+
 def build_trace(
     trace_id: str, raw_spans: Iterable[RawSpan], prices: Prices, elsewhere: Mapping[str, str] | None = None
 ) -> Trace:

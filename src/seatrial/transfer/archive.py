@@ -13,6 +13,7 @@ from seatrial.model.spans import Event, RawSpan
 from seatrial.model.trials import Label
 from seatrial.store import Store, rows
 from seatrial.store.chunks import read_prices
+from seatrial.tracing.traces import is_step
 from seatrial.values import jsonable
 
 FORMAT = 1
@@ -35,11 +36,12 @@ def write_archive(store: Store, wanted: TraceFilter, file: IO[str]) -> int:
         if wanted == TraceFilter()
         else [item.trace_id for item in store.traces.all(wanted)][::-1]
     )
-    chosen = set(ids)
+    chosen, written = set(ids), 0
     write("seatrial.export", format=FORMAT, prices=jsonable(store.prices()))
     for first in range(0, len(ids), _PAGE):
         for trace_id, spans, _ in store.chunks.read(ids[first : first + _PAGE]):
             write("trace", trace_id=trace_id, spans=[_span_json(span) for span in spans])
+            written += any(map(is_step, spans))
     for record in reversed(store.runs()):
         among = [result.trace_id in chosen for result in store.results(record.id)]
         if any(among):
@@ -53,7 +55,7 @@ def write_archive(store: Store, wanted: TraceFilter, file: IO[str]) -> int:
     for label in store.all_labels():
         if label.trace_id in chosen:
             write("label", **label._asdict())
-    return len(ids)
+    return written
 
 
 def _span_json(span: RawSpan) -> dict[str, Any]:

@@ -13,11 +13,12 @@ from seatrial.model.spans import RawSpan, Refused
 from seatrial.store import Store
 from seatrial.suites.json_files import read_json
 from seatrial.suites.places import Place, shown
-from seatrial.tracing.ratings import is_rating
+from seatrial.tracing.traces import is_step
 from seatrial.transfer.archive import ArchiveReader, is_archive
 from seatrial.values import plural, quote
 
 _SPANS_A_COMMIT = 4096
+_LANGSMITH = "LangSmith runs"
 
 
 class Source(NamedTuple):
@@ -64,7 +65,7 @@ FORMATS = (
     Format("Tempo", _has("batches"), lambda _: Reader(otlp_json.read_spans)),
     Format("Jaeger", span_files.is_jaeger, lambda _: Reader(span_files.read_jaeger)),
     Format("Langfuse", langfuse.is_exported, lambda _: Reader(langfuse.read_exported)),
-    Format("LangSmith runs", langsmith.is_run, lambda _: Reader(langsmith.read_exported)),
+    Format(_LANGSMITH, langsmith.is_run, lambda _: Reader(langsmith.read_exported)),
     Format("list of spans", span_files.is_plain_span, lambda _: Reader(span_files.read_plain_span)),
     Format("Managed Agents events", managed_agents.is_event, _session, uniform=False),
     Format("batch results", batch_results.is_batch_result, _batch),
@@ -122,15 +123,22 @@ def _spans(source: Source, imported: Imported) -> Iterator[RawSpan]:
 
 def import_file(path: Path, store: Store, model: str | None = None) -> Imported:
     imported = Imported(shown(path))
-    spans = _spans(Source(path, store, model), imported)
-    for group in _commits(spans):
-        good, refused = screened(group)
-        # Of the formats, only LangSmith's has records that wait for others.
-        lost, placed = translating.keep(good, langsmith.translate, store)
+    waiting: set[str] = set()
+    for group in _commits(_spans(Source(path, store, model), imported)):
+        placed, refused = screened(group)
+        if imported.format == _LANGSMITH:  # Only its records wait for others.
+            waiting.update(span.trace_id for span in placed if translating.is_waiting(span))
+            lost, placed = translating.keep(placed, langsmith.translate, store)
+            placed = [span for span in placed if not span.patch]
+        else:
+            lost = store.add_spans(placed)
         imported.refused = imported.refused.and_also(*refused).and_also(*lost)
-        steps = [span for span in placed if not (span.patch or is_rating(span))]
+        steps = {(span.trace_id, span.span_id) for span in placed if is_step(span)}
         imported.spans += max(0, len(steps) - lost.spans)
-        imported.traces.update(span.trace_id for span in steps)
+        imported.traces.update(trace_id for trace_id, _ in steps)
+    if strays := translating.still_waiting(waiting, store):
+        why = "a run has no trace_id, and the run that it belongs to is missing. Import that one, and it will appear"
+        imported.refused = imported.refused.and_also(strays, why)
     return imported
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from seatrial.model.spans import RawSpan
+from seatrial.tracing.dialects.attributes import first
 from seatrial.tracing.payloads import read_step, with_own
 from seatrial.tracing.usage import read_usage
 from seatrial.values import parsed
@@ -18,7 +19,9 @@ def read(raw: RawSpan) -> dict[str, Any]:
         return raw.attributes.get(PREFIX + name)
 
     kind = _KINDS.get(str(get("type")).casefold(), "other")
-    fields = read_step(kind, get("input"), get("output"))
+    # Versions 3 and 4 let a step speak for its trace.
+    given, answer = (first(raw.attributes, PREFIX + name, f"langfuse.trace.{name}") for name in ("input", "output"))
+    fields = read_step(kind, given, answer)
     if kind == "model":
         usage = parsed(get("usage_details")) or parsed(get("usage"))
         fields = with_own(fields, {"model": get("model.name"), **read_usage(_in_tokens(usage))})
