@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import uuid
 from pathlib import Path
 
 import pytest
@@ -100,3 +101,23 @@ def project(tmp_path, monkeypatch):
 def provider():
     with FakeProvider() as fake:
         yield fake
+
+
+@pytest.fixture(scope="session")
+def clickhouse(tmp_path_factory):
+    """One for each process, since the embedded engine opens no second folder."""
+    from clickhouse_http import ClickHouse
+
+    with ClickHouse(tmp_path_factory.mktemp("chdb")) as engine:
+        yield engine
+
+
+@pytest.fixture(params=["sqlite", "clickhouse"])
+def new_address(request):
+    """Gives the address of an empty store, of each kind in turn. Other processes can open it too."""
+    if request.param == "sqlite":
+        yield lambda: f"{uuid.uuid4().hex}.db"
+    else:
+        engine = request.getfixturevalue("clickhouse")
+        yield engine.served
+        engine.empty()

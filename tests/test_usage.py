@@ -1,10 +1,11 @@
 """`stats`, `traces` and their routes: tokens, cost, filters, search and findings."""
 
 import random
+import uuid
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 from scipy.stats import fisher_exact
@@ -21,24 +22,33 @@ from seatrial.tracing.ratings import rating_span
 from seatrial.tracing.usage import read_usage
 
 
-def store_of(*requests):
-    store = Store(f"{random.SystemRandom().random()}.db")
+def filled(address, requests):
+    store = Store(address)
     for spans in requests:
         store.add_spans(spans)
         store.index.catch_up()
     return store
 
 
-def stats_of(*requests, by=None, **filters):
-    with store_of(*requests) as store:
-        return read_stats(store, read_filter(filters), by).json()
+@pytest.fixture
+def store_of(new_address):
+    return lambda *requests: filled(new_address(), requests)
+
+
+@pytest.fixture
+def stats_of(store_of):
+    def stats(*requests, by=None, **filters):
+        with store_of(*requests) as store:
+            return read_stats(store, read_filter(filters), by).json()
+
+    return stats
 
 
 def found(store, **filters):
     return [int(item.trace_id, 16) for item in list_traces(store, read_filter(filters)).traces]
 
 
-def test_each_kind_of_token_has_its_own_price():
+def test_each_kind_of_token_has_its_own_price(stats_of):
     stats = stats_of([chat(model="claude-sonnet-4-5", tokens=(1000, 0), cache=(800, 100))])
     assert stats["usage"] == pytest.approx(
         {
@@ -62,7 +72,7 @@ def test_thinking_is_output_in_either_providers_words():
 
 @pytest.mark.parametrize("parent", [agent(attributes={"gen_ai.usage.input_tokens": 300}), chat(1, 1, tokens=(300, 0))])
 @pytest.mark.parametrize("together", [True, False])
-def test_a_parent_that_repeats_its_childrens_usage_counts_once(parent, together):
+def test_a_parent_that_repeats_its_childrens_usage_counts_once(store_of, parent, together):
     spans = [parent, chat(1, 2, 1, tokens=(100, 0)), chat(1, 3, 1, tokens=(200, 0))]
     with store_of(*([spans] if together else [[item] for item in spans])) as store:
         (listed,) = list_traces(store, read_filter({})).traces
@@ -93,13 +103,13 @@ def test_an_unpriced_call_stands_apart_until_it_is_given_a_price(project):
     assert project("stats", "--json").json["unpriced_calls"] == 1
 
 
-def test_nothing_known_is_null_and_not_zero():
+def test_nothing_known_is_null_and_not_zero(stats_of):
     stats = stats_of([span()])
     assert (set(stats["usage"].values()), stats["cache_hit_rate"], stats["total_tokens"]) == ({None}, None, None)
     assert stats_of()["latency"]["p50"] is None
 
 
-def test_stop_reasons_share_one_vocabulary():
+def test_stop_reasons_share_one_vocabulary(stats_of):
     words = [
         "stop",
         "STOP",
@@ -144,7 +154,7 @@ def traffic(count):
         {"model": "gpt-4o", "status": "ok"},
     ],
 )
-def test_totals_from_hourly_rollups_are_those_of_the_traces(filters):
+def test_totals_from_hourly_rollups_are_those_of_the_traces(store_of, filters):
     spans = list(traffic(1500))
     random.Random(1).shuffle(spans)
     with store_of(spans[:1000], spans[1000:], spans[500:1500]) as store:
@@ -158,14 +168,14 @@ def test_totals_from_hourly_rollups_are_those_of_the_traces(filters):
     )
 
 
-def test_groups_add_up():
+def test_groups_add_up(stats_of):
     stats = stats_of(list(traffic(70)), by="user")
     assert {group["value"]: group["traces"] for group in stats["groups"]} == {f"u{number}": 10 for number in range(7)}
     assert sum(group["usage"]["cost_usd"] for group in stats["groups"]) == pytest.approx(stats["usage"]["cost_usd"])
     assert stats["agents"]["helpdesk"]["usage"] == stats["usage"]
 
 
-def test_every_filter():
+def test_every_filter(store_of):
     whose = {"user.id": "ann", "session.id": "s1", "tag.tags": ["beta", "eu"], "service.version": "1.2"}
     first = [
         agent(1, start=NOW - 48 * HOUR, seconds=9, attributes=whose),
@@ -236,9 +246,10 @@ def test_a_time_as_people_write_it(written):
     assert read_moment("since", written) == datetime(2026, 3, 10, 2, tzinfo=UTC).timestamp() * SECOND
 
 
-@given(st.text())
-def test_any_text_is_a_search_or_a_clear_refusal(text):
-    with store_of([chat(says="hello")]) as store:
+def test_any_text_is_a_search_or_a_clear_refusal(store_of):
+    @given(st.text() | st.text("%_\\'$(){}s?*\"hello "))
+    @settings(max_examples=30)
+    def ask(text):
         assert found(store, search=text) in ([], [1])
         for name in ("since", "min_cost", "user"):
             try:
@@ -246,8 +257,11 @@ def test_any_text_is_a_search_or_a_clear_refusal(text):
             except SeatrialError as error:
                 assert str(error).startswith(name)
 
+    with store_of([chat(says="hello")]) as store:
+        ask()
 
-def test_search_in_any_script():
+
+def test_search_in_any_script(store_of):
     texts = [
         "The Café refunds naïve users",
         "東京都の人口は多い",
@@ -310,7 +324,8 @@ def test_prometheus_reads_the_metrics():
 
 
 def findings(spans):
-    return {finding["kind"]: finding for finding in stats_of(spans)["findings"]}
+    with filled(f"{uuid.uuid4().hex}.db", [spans]) as store:
+        return {finding["kind"]: finding for finding in read_stats(store, read_filter({})).json()["findings"]}
 
 
 @pytest.mark.parametrize(
