@@ -60,7 +60,9 @@ class _Handler(BaseHTTPRequestHandler):
                 file.write(body[insert.end() :])
                 file.flush()
                 return self.session.query(f"{insert[1].decode()} FROM INFILE '{file.name}' FORMAT Native").bytes()
-        return self.session.query(body.decode(), "Native" if body.endswith(b"FORMAT Native") else "TabSeparated").bytes()
+        return self.session.query(
+            body.decode(), "Native" if body.endswith(b"FORMAT Native") else "TabSeparated"
+        ).bytes()
 
     def log_message(self, *_):
         pass

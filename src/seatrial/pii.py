@@ -51,6 +51,7 @@ _DETECTORS: dict[PiiKind, tuple[str, Callable[[str], str | None]]] = {
     "api_key": (
         r"(?<![\w-])(?:sk-[\w-]{20,300}|[sr]k_(?:live|test)_\w{16,200}|(?:AKIA|ASIA)[A-Z0-9]{16}|gh[pousr]_\w{30,255}"
         r"|github_pat_\w{30,255}|glpat-[\w-]{20,100}|xox[abeprs]-[\w-]{10,200}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,100}"
+        r"|stk_[0-9a-f]{60}"
         r"|eyJ[\w-]{10,2000}\.eyJ[\w-]{10,8000}\.[\w-]{10,2000})"
         r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[A-Za-z0-9+/=\s]{0,8000}",
         _key,

@@ -11,11 +11,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO, Any, NoReturn, TypeVar
 
 import click
 
 from seatrial.errors import SeatrialError
+
+T = TypeVar("T")
 
 INTERRUPTED = 130
 _EXIT_SECONDS = 2
@@ -121,9 +123,22 @@ def _usage_as_json(ctx: click.Context) -> Iterator[None]:
         raise
 
 
-store_option = click.option(
-    "--store", metavar="FILE", help="The store.  [default: SEATRIAL_STORE, or .seatrial/store.db]"
-)
+def _choose_project(ctx: click.Context, option: click.Parameter, project: str | None) -> None:
+    """Through the environment, so that it holds for the programs that a command starts too."""
+    if project is not None:
+        os.environ["SEATRIAL_PROJECT"] = project
+
+
+def store_option(function: Callable[..., T]) -> Callable[..., T]:
+    about = "A file or a ClickHouse URL.  [default: SEATRIAL_STORE, or .seatrial/store.db]"
+    project = click.option(
+        "--project",
+        metavar="NAME",
+        expose_value=False,
+        callback=_choose_project,
+        help="In the store.  [default: SEATRIAL_PROJECT, or default]",
+    )
+    return click.option("--store", metavar="STORE", help=about)(project(function))
 
 
 def command(function: Callable[..., int]) -> click.Command:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from seatrial.cli.console import store_option
+from seatrial.cli.upkeep import not_months
 from seatrial.errors import SeatrialError
 
 
@@ -19,6 +20,8 @@ from seatrial.errors import SeatrialError
     "--forward-header", multiple=True, metavar="NAME=VALUE", help="For that endpoint. ${VARIABLE} hides a secret."
 )
 @click.option("--watch", multiple=True, metavar="FILE", help="Check production traces and raise alerts, as this says.")
+@click.option("--login", is_flag=True, help="Ask for keys on loopback too, as behind a proxy.")
+@click.option("--retention", metavar="AGE", help="Prune what is older than this, such as 30d, from every project.")
 def serve(forward: str | None, forward_header: Sequence[str], watch: Sequence[str], **options: Any) -> None:
     """Receive traces over OTLP, and answer questions about them."""
     import logging
@@ -30,6 +33,7 @@ def serve(forward: str | None, forward_header: Sequence[str], watch: Sequence[st
     logging.getLogger("seatrial").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        options["retention"] = _retention(options["retention"])
         server.serve(server.Serving(forward=_destination(forward, forward_header), watches=_watches(watch), **options))
     except SeatrialError as error:
         click.echo(f"error: {error}", err=True)
@@ -48,6 +52,16 @@ def _destination(url: str | None, headers: Sequence[str]) -> Any:
         raise SeatrialError("write --forward-header as NAME=VALUE.")
     pairs = (header.partition("=") for header in headers)
     return Destination(url, {name.strip(): from_environment(value.strip()) for name, _, value in pairs}, compress=True)
+
+
+def _retention(age: str | None) -> float | None:
+    from seatrial.reports.filters import read_seconds
+
+    if age is None:
+        return None
+    if not (seconds := read_seconds(not_months("--retention", age))):
+        raise SeatrialError(f"--retention: {age!r} is not an age. Write it like 30d, 12w or 48h.")
+    return seconds
 
 
 def _watches(paths: Sequence[str]) -> Any:

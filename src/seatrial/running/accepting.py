@@ -20,6 +20,7 @@ from seatrial.running.control import Control
 from seatrial.running.evaluation import StorePath, SuiteOrPath, as_suite, load_agent
 from seatrial.running.runner import Runner
 from seatrial.store import Store
+from seatrial.store.upkeep import ACCEPTED
 from seatrial.suites.places import shown
 from seatrial.suites.plan import Plan, Planned
 from seatrial.suites.selection import Selection, select
@@ -120,6 +121,7 @@ def accept_run(
     write_baseline(
         Baseline(suite=record.suite, cases=cases, examples=_examples(run, store), prompts=prompts, **scoring), path
     )
+    store.records.put(ACCEPTED, run.id, str(path))
     return Accepted(
         path=path,
         run=run,

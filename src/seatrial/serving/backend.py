@@ -21,8 +21,21 @@ class Backend:
         self.writer = Writer(self._written)
         self._idle: queue.SimpleQueue[Store] = queue.SimpleQueue()
         self._counters, self._counting = Counters(), threading.Lock()
+        self._others: dict[str, Backend] = {}
+        self._opening = threading.Lock()
+
+    def of(self, project: str) -> "Backend":
+        """Another project's, which is opened when first asked for and closed with this one."""
+        if project == self.location.project:
+            return self
+        with self._opening:
+            if project not in self._others:
+                self._others[project] = Backend(self.location.of(project))
+            return self._others[project]
 
     def close(self) -> None:
+        for other in self._others.values():
+            other.close()
         self.writer.stop()
         while not self._idle.empty():
             self._idle.get().close()

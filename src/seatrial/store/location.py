@@ -10,6 +10,7 @@ from seatrial.errors import SeatrialError
 
 DEFAULT_PATH = Path(".seatrial/store.db")
 DEFAULT_PROJECT = "default"
+PROJECT_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 _SCHEMES = ("clickhouse", "clickhouses", "chdb")
 
 
@@ -26,7 +27,7 @@ class Location:
     project: str = DEFAULT_PROJECT
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", self.project):
+        if not PROJECT_NAME.fullmatch(self.project):
             raise SeatrialError(f"{self.project!r} cannot name a project. Use up to 40 of a-z, 0-9 and the hyphen.")
 
     @property
@@ -34,7 +35,7 @@ class Location:
         if "://" in self.address:
             return None
         path = Path(self.address)
-        return path if self.project == DEFAULT_PROJECT else path.with_name(f"{path.stem}.{self.project}{path.suffix}")
+        return path if self.project == DEFAULT_PROJECT else Path(f"{path}-projects") / f"{self.project}.db"
 
     def of(self, project: str) -> "Location":
         return Location(self.address, project)

@@ -46,6 +46,17 @@ class Store:
         self.traces = self.engine.queries
         """Answers as of the index, which `index.catch_up` brings up to date."""
 
+    @staticmethod
+    def projects(location: Location, *, some: bool = False) -> list[Location]:
+        """All that there are at this address. With `some`, it is an error if there is none."""
+        if location.file:
+            from seatrial.store.sqlite.engine import projects
+        else:
+            from seatrial.store.clickhouse.engine import projects
+        if not (found := projects(location)) and some:
+            raise SeatrialError(f"there is no store at {location}. Name one with --store.")
+        return list(map(location.of, found))
+
     def __enter__(self) -> Self:
         return self
 

@@ -34,7 +34,7 @@ _FIELDS = {key: field for field, keys in _NAMES.items() for key in keys} | {
     prefix + name: field for prefix in _PROPERTIES for field, names in _FREE_NAMES.items() for name in names
 }
 IDENTIFIERS = frozenset(key for key, field in _FIELDS.items() if field in ("user", "session"))
-_LONGEST = 200
+LONGEST_ID = 200
 _LANGCHAIN_TAGS = ("graph:step:", "seq:step:", "map:key:", "langsmith:")
 """It tags each step with its place, which says nothing of the trace."""
 
@@ -53,22 +53,22 @@ def read_identity(spans: Sequence[RawSpan]) -> dict[str, Any]:
             if field == "tags":
                 listed = parsed(value)
                 names = listed if isinstance(listed, list | tuple) else as_text(listed).split(",")
-                words = (as_text(name).strip()[:_LONGEST] for name in names)
+                words = (as_text(name).strip()[:LONGEST_ID] for name in names)
                 tags |= dict.fromkeys(word for word in words if word and not word.startswith(_LANGCHAIN_TAGS))
             elif field == "prompts":
                 prompts |= {prompt.label: prompt for prompt in _prompts(attributes)}
             else:
-                found.setdefault(field, as_text(value)[:_LONGEST])
+                found.setdefault(field, as_text(value)[:LONGEST_ID])
     return {**found, "tags": tuple(tags)[:100], "prompts": tuple(prompts.values())[:100]}
 
 
 def _prompts(attributes: Mapping[str, Any]) -> Iterator[PromptVersion]:
     if name := attributes.get(_LANGFUSE_PROMPT):
         yield PromptVersion(
-            as_text(name)[:_LONGEST], as_text(attributes.get("langfuse.observation.prompt.version"))[:_LONGEST]
+            as_text(name)[:LONGEST_ID], as_text(attributes.get("langfuse.observation.prompt.version"))[:LONGEST_ID]
         )
     stamped = parsed(attributes.get(PROMPTS))
     for item in stamped if isinstance(stamped, list) else ():
         match item:
             case {"name": str(name), "version": str(version), "text": str() | None as text}:
-                yield PromptVersion(name[:_LONGEST], version[:_LONGEST], text)
+                yield PromptVersion(name[:LONGEST_ID], version[:LONGEST_ID], text)

@@ -1,8 +1,6 @@
-"""The routes of `seatrial serve`, and what guards them."""
+"""The routes of `seatrial serve`."""
 
 import functools
-import ipaddress
-from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -10,46 +8,18 @@ from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from seatrial.errors import SeatrialError
 from seatrial.ingest import otlp
 from seatrial.ingest.protocol import Protocol, RequestError
 from seatrial.ingest.receiver import Receiver
+from seatrial.serving.access import Access
 from seatrial.serving.backend import Backend
 from seatrial.store import StoreError
 from seatrial.web import api, pages, vendors
+from seatrial.web.guard import Guard
+from seatrial.web.pages import login
 from seatrial.web.replies import backend_of, json_reply
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
-def _foreign(request: Request, local_only: bool) -> str | None:
-    """A page on another site can make a browser send requests here, even under a name that leads to loopback."""
-    host, origin = request.headers.get("host", ""), request.headers.get("origin")
-    try:
-        name, origin_host = urlsplit(f"//{host}").hostname, origin and urlsplit(origin).netloc
-    except ValueError:
-        return "the Host or Origin header cannot be read."
-    if local_only and not is_loopback(name):
-        return "this server answers only to localhost. For other names, start it with --host."
-    if request.method not in ("GET", "HEAD") and origin is not None and origin_host != host:
-        return "a page on another site may not write here."
-    return None
-
-
-class _Guard:
-    def __init__(self, app: ASGIApp, local_only: bool) -> None:
-        self._app, self._local_only = app, local_only
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = _foreign(Request(scope), self._local_only) if scope["type"] == "http" else None
-        await (json_reply({"error": refusal}, 403) if refusal else self._app)(scope, receive, send)
 
 
 async def _receive(protocol: Protocol, request: Request) -> Response:
@@ -62,7 +32,7 @@ SENDING_ROUTES = [
     *(Route(path, functools.partial(_receive, read), methods=["POST"]) for path, read in otlp.ROUTES.items()),
     *vendors.SENDING_ROUTES,
 ]
-ROUTES = [*vendors.PROMPT_ROUTES, *api.ROUTES, *pages.ROUTES]
+OTHER_ROUTES = [*api.ROUTES, *pages.ROUTES, *login.ROUTES]
 
 
 def _failed(request: Request, error: Exception) -> Response:
@@ -76,10 +46,13 @@ def _failed(request: Request, error: Exception) -> Response:
 
 
 def make_app(backend: Backend, *, local_only: bool) -> Starlette:
+    """Unless it is for this machine only, it asks for keys."""
+    access = Access(backend, login=not local_only)
+    guard = Middleware(Guard, access, sending=SENDING_ROUTES, shared=vendors.PROMPT_ROUTES, others=OTHER_ROUTES)
     app = Starlette(
-        routes=[*SENDING_ROUTES, *ROUTES],
-        middleware=[Middleware(_Guard, local_only=local_only)],
+        routes=[*SENDING_ROUTES, *vendors.PROMPT_ROUTES, *OTHER_ROUTES],
+        middleware=[guard],
         exception_handlers=dict.fromkeys((HTTPException, SeatrialError, RequestError), _failed),
     )
-    app.state.backend, app.state.receiver = backend, Receiver()
+    app.state.access, app.state.receiver = access, Receiver()
     return app

@@ -9,7 +9,7 @@ from seatrial.errors import SeatrialError
 from seatrial.ingest import otlp
 from seatrial.ingest.protocol import MAX_REQUEST_BYTES, PROTOBUF, Posted, Protocol, RequestError
 from seatrial.ingest.receiver import Receiver
-from seatrial.serving.backend import Backend
+from seatrial.serving.access import Access, secret_in
 
 _SERVICES = {
     "trace.v1.TraceService": otlp.traces,
@@ -18,12 +18,13 @@ _SERVICES = {
 }
 # Exporters retry the first, and not the others.
 _CODES = {503: grpc.StatusCode.UNAVAILABLE, 413: grpc.StatusCode.RESOURCE_EXHAUSTED}
+_CODES |= {401: grpc.StatusCode.UNAUTHENTICATED, 403: grpc.StatusCode.PERMISSION_DENIED}
 _AT_ONCE = 4
 
 
 class GrpcReceiver:
-    def __init__(self, backend: Backend, receiver: Receiver) -> None:
-        self._backend, self._receiver = backend, receiver
+    def __init__(self, access: Access, receiver: Receiver) -> None:
+        self._access, self._receiver = access, receiver
         self._working = 0
 
     async def start(self, address: str) -> "grpc.aio.Server":
@@ -47,12 +48,13 @@ class GrpcReceiver:
     async def _export(self, protocol: Protocol, _: Any, context: "grpc.aio.ServicerContext[bytes, bytes]") -> bytes:
         self._working += 1
         try:
+            _, backend = await self._access.admit(secret_in(context.invocation_metadata() or ()), ("send", "write"))
             if self._working > _AT_ONCE:
                 raise RequestError(503, "the server is busy. Send it again.")
             body = await context.read()
             if not isinstance(body, bytes):
                 raise RequestError(400, "the call has no message.")
-            reply = await self._backend.submit(lambda keep: protocol(Posted(body, PROTOBUF), keep))
+            reply = await backend.submit(lambda keep: protocol(Posted(body, PROTOBUF), keep))
         except RequestError as error:
             self._receiver.turn_away(error, PROTOBUF)
             await context.abort(_CODES.get(error.status, grpc.StatusCode.INVALID_ARGUMENT), str(error))

@@ -14,7 +14,8 @@ from seatrial.store import Store
 
 
 def backend_of(request: Request) -> Backend:
-    return cast("Backend", request.app.state.backend)
+    """Of the project that the request was let into."""
+    return cast("Backend", request.state.backend)
 
 
 @contextmanager
@@ -26,7 +27,9 @@ def indexed(request: Request) -> Iterator[tuple[Store, int]]:
 
 
 def author_of(request: Request) -> str:
-    """Whose name a label from this request carries: the account that runs the server, as with `seatrial label`."""
+    """Whose name a label from this request carries: its key's, or else that of the account that runs the server."""
+    if request.state.key:
+        return str(request.state.key.name)
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.

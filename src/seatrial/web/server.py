@@ -14,7 +14,10 @@ from starlette.applications import Starlette
 
 from seatrial.errors import SeatrialError, missing_extra
 from seatrial.serving.backend import Backend
-from seatrial.web.app import is_loopback, make_app
+from seatrial.store.keys import Keys
+from seatrial.store.location import DEFAULT_PROJECT
+from seatrial.web.app import make_app
+from seatrial.web.guard import is_loopback
 
 if TYPE_CHECKING:
     from seatrial.exporting.destination import Destination
@@ -35,6 +38,10 @@ class Serving:
     """None for the usual one, if the extra is installed and HTTP is on its usual port too. 0 for none."""
     forward: "Destination | None" = None
     watches: "tuple[Watch, ...]" = ()
+    login: bool = False
+    """Ask for keys on loopback too."""
+    retention: float | None = None
+    """In seconds."""
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
@@ -51,15 +58,28 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _require_keys(backend: Backend, settings: Serving) -> None:
+    with backend.of(DEFAULT_PROJECT).reading() as store:
+        if all(key.revoked for key in Keys(store.records).all()):
+            why = "--login" if settings.login else f"serving on {settings.host}, where others can reach it,"
+            raise SeatrialError(f"{why} needs a key. Make one with: seatrial keys add NAME --role write")
+
+
 def serve(settings: Serving) -> None:
     """Until a signal. It then finishes the requests that it has accepted."""
     has_grpc = importlib.util.find_spec("grpc") is not None
     if settings.grpc_port and not has_grpc:
         raise missing_extra("OTLP over gRPC", "grpc")
     with contextlib.ExitStack() as running:
-        listener = running.enter_context(listen(settings.host, settings.port))
         backend = running.enter_context(contextlib.closing(Backend(settings.store)))
-        app = make_app(backend, local_only=is_loopback(settings.host))
+        if login := settings.login or not is_loopback(settings.host):
+            _require_keys(backend, settings)
+        listener = running.enter_context(listen(settings.host, settings.port))
+        app = make_app(backend, local_only=not login)
+        if settings.retention:
+            from seatrial.serving.retention import Retention
+
+            running.callback(Retention(backend.location, settings.retention).stop, _STOP_SECONDS)
         if settings.forward:
             from seatrial.serving.forwarding import Forwarder
 
@@ -87,7 +107,7 @@ async def _run(app: Starlette, listener: socket.socket, settings: Serving, grpc_
             from seatrial.web.grpc_receiver import GrpcReceiver
 
             try:
-                grpc = await GrpcReceiver(app.state.backend, app.state.receiver).start(settings.address(grpc_port))
+                grpc = await GrpcReceiver(app.state.access, app.state.receiver).start(settings.address(grpc_port))
                 running.push_async_callback(grpc.stop, _STOP_SECONDS)
                 log.info("Taking OTLP over gRPC at %s", settings.address(grpc_port))
             except SeatrialError as error:

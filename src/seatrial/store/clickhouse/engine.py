@@ -1,5 +1,6 @@
 """The database as a whole."""
 
+from contextlib import closing
 from pathlib import Path
 
 from seatrial.errors import SeatrialError
@@ -10,7 +11,7 @@ from seatrial.store.clickhouse.queries import ClickHouseQueries
 from seatrial.store.clickhouse.rollups import Rollups
 from seatrial.store.clickhouse.tables import ClickHouseChunks
 from seatrial.store.engine import Engine
-from seatrial.store.location import Location
+from seatrial.store.location import DEFAULT_PROJECT, PROJECT_NAME, Location
 
 
 class ClickHouse(Engine):
@@ -47,3 +48,10 @@ class ClickHouse(Engine):
 
     def snapshot(self, file: Path) -> None:
         raise SeatrialError("back up ClickHouse with its own BACKUP DATABASE, or with `seatrial copy FILE`.")
+
+
+def projects(location: Location) -> list[str]:
+    with closing(Connection(location.of(DEFAULT_PROJECT))) as db:
+        found = [name for (name,) in db.rows("SELECT database FROM system.tables WHERE name = 'records' ORDER BY 1")]
+    others = (name.removeprefix(f"{db.database}__") for name in found if name.startswith(f"{db.database}__"))
+    return [DEFAULT_PROJECT] * (db.database in found) + list(filter(PROJECT_NAME.fullmatch, others))

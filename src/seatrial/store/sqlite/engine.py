@@ -1,11 +1,13 @@
 """The file as a whole."""
 
+import os
+import sqlite3
 import time
 from pathlib import Path
 
 from seatrial.errors import SeatrialError
 from seatrial.store.engine import Engine
-from seatrial.store.location import DEFAULT_PATH, StoreError
+from seatrial.store.location import DEFAULT_PATH, DEFAULT_PROJECT, PROJECT_NAME, Location, StoreError
 from seatrial.store.sqlite.database import Database
 from seatrial.store.sqlite.index import SqliteIndex
 from seatrial.store.sqlite.queries import SqliteQueries
@@ -22,9 +24,11 @@ class Sqlite(Engine):
             )
         if not path.parent.exists():
             try:
+                new = [folder for folder in path.parents if not folder.exists()]
                 path.parent.mkdir(parents=True, exist_ok=True)
-                if path.parent.name == DEFAULT_PATH.parent.name:
-                    (path.parent / ".gitignore").write_text("*\n")
+                for folder in new:
+                    if folder.name == DEFAULT_PATH.parent.name:
+                        (folder / ".gitignore").write_text("*\n")
             except OSError as error:
                 raise StoreError(f"{path}: the store cannot be made: {error}. Choose another.") from error
         self._db = Database(path)
@@ -66,4 +70,21 @@ class Sqlite(Engine):
         return int(self._db.run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
 
     def snapshot(self, file: Path) -> None:
-        self._db.run("VACUUM INTO ?", str(file))
+        partial = file.with_name(f".{file.name}.part")
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            partial.unlink(missing_ok=True)
+            try:
+                self._db.connection.execute("VACUUM INTO ?", (str(partial),))
+                with partial.open("rb+") as written:  # SQLite leaves the syncing of this file to its caller.
+                    os.fsync(written.fileno())
+                partial.replace(file)
+            finally:
+                partial.unlink(missing_ok=True)
+        except (OSError, sqlite3.Error) as error:
+            raise StoreError(f"{file}: the backup cannot be written: {error}.") from error
+
+
+def projects(location: Location) -> list[str]:
+    found = [file.stem for file in Path(f"{location.address}-projects").glob("*.db")]
+    return [DEFAULT_PROJECT] * Path(location.address).exists() + sorted(filter(PROJECT_NAME.fullmatch, found))

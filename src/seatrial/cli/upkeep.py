@@ -1,0 +1,111 @@
+"""The commands that keep a store in order."""
+
+import re
+from pathlib import Path
+
+import click
+
+from seatrial.cli.console import Console, command
+from seatrial.errors import SeatrialError
+
+_dry_run = click.option("--dry-run", is_flag=True, help="Say what would be deleted, and delete nothing.")
+
+
+def not_months(option: str, age: str) -> str:
+    """Elsewhere `6m` is minutes. Here the mistake would delete nearly everything."""
+    if re.search(r"\d ?m\b", age, re.IGNORECASE):
+        raise SeatrialError(f"{option}: {age!r} could be minutes or months. Write it like 90min or 180d.")
+    return age
+
+
+@command
+@click.option("--older-than", required=True, metavar="TIME", help="An age or a date: 30d, 12h, 2026-03-10.")
+@_dry_run
+def prune(console: Console, older_than: str, dry_run: bool, store: str | None) -> int:
+    """Delete old traces and runs, but none that a case, a label or a baseline refers to."""
+    from seatrial.reports.filters import read_moment
+    from seatrial.store import Store, upkeep
+    from seatrial.values import plural
+
+    before = read_moment("--older-than", not_months("--older-than", older_than))
+    with Store(store, create=False) as opened:
+        size = opened.engine.size()
+        pruned = upkeep.prune(opened, before, dry_run=dry_run)
+        left = opened.engine.size()
+    lines = [
+        f"{'Would delete' if dry_run else 'Deleted'} {plural(pruned.traces, 'trace')} and {plural(pruned.runs, 'run')}."
+    ]
+    if pruned.kept:
+        lines.append(f"Kept {plural(pruned.kept, 'old trace')} for cases, labels, baselines and their runs.")
+    if not dry_run:
+        lines.append(f"The store went from {size / 1e6:,.1f} MB to {left / 1e6:,.1f} MB.")
+    console.report(lambda: {**pruned._asdict(), "bytes_before": size, "bytes": left}, lambda: "\n".join(lines))
+    return 0
+
+
+@command
+@click.argument("user")
+@_dry_run
+def forget(console: Console, user: str, dry_run: bool, store: str | None) -> int:
+    """Delete everything about one end user, for good."""
+    from seatrial.reports.text import harmless
+    from seatrial.store import Store, upkeep
+    from seatrial.values import plural
+
+    with Store(store, create=False) as opened:
+        done = upkeep.forget(opened, user, dry_run=dry_run)
+        project = opened.location.project
+    lines = [f"{'Would delete' if dry_run else 'Deleted'} {plural(done.traces, 'trace')} of the project {project}."]
+    if not done.traces:
+        lines = [f"No trace in the project {project} has that user. Ids match exactly: see `seatrial stats --by user`."]
+    if done.runs:
+        lines.append(f"Some are trials of these runs: {', '.join(done.runs)}.")
+    lines += [f"{file} has a case made from one of them. Edit it yourself." for file in done.files]
+    console.report(done._asdict, lambda: harmless("\n".join(lines)))
+    return 0
+
+
+@command
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(console: Console, file: Path, store: str | None) -> int:
+    """Write a SQLite store, as it is at one moment, to a new file. A server may be using it."""
+    from seatrial.store import Store, store_path
+
+    projects = Store.projects(store_path(store), some=True)
+    files = [Path(str(store_path(file, location.project))) for location in projects]
+    if taken := next((path for path in files if path.exists()), None):
+        raise SeatrialError(f"{taken} is there already. Name a new file.")
+    for location, path in zip(projects, files, strict=True):
+        with Store(location, create=False) as opened:
+            opened.engine.snapshot(path)
+    console.report(lambda: {"files": list(map(str, files))}, lambda: "\n".join(f"Wrote {path}" for path in files))
+    return 0
+
+
+@command
+@click.argument("target", metavar="STORE")
+def copy(console: Console, target: str, store: str | None) -> int:
+    """Copy every project into another store, and check the counts. Run again, it goes on from where it was."""
+    from seatrial.reports.text import table
+    from seatrial.store import Store, copying, store_path
+
+    if str(store_path(target)) == str(store_path(store)):
+        raise SeatrialError("that is the store to copy from. Name it with --store, and the other after `copy`.")
+    done = {}
+    for location in Store.projects(store_path(store), some=True):
+        with Store(location, create=False) as source, Store(store_path(target, location.project)) as other:
+            done[location.project] = copying.copy(source, other, lambda some, total: console.progress(some, 0, total))
+    rows = [
+        (project, side, *(f"{count:,}" for count in counts))
+        for project, sides in done.items()
+        for side, counts in zip(("source", "target"), sides, strict=True)
+    ]
+    heads = "Project", "", *(field.title() for field in copying.Counts._fields)
+    console.report(
+        lambda: {"projects": {name: {"source": a._asdict(), "target": b._asdict()} for name, (a, b) in done.items()}},
+        lambda: "\n".join([*table([heads, *rows], "<<>>>>>"), "The target has all that the source has."]),
+    )
+    return 0
+
+
+COMMANDS = (prune, forget, backup, copy)

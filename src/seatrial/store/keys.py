@@ -1,0 +1,75 @@
+"""Keys to a server. They are kept in the default project, as hashes."""
+
+import hashlib
+import hmac
+import re
+import secrets
+import time
+from typing import NamedTuple
+
+from seatrial.errors import SeatrialError, suggest
+from seatrial.store.records import Records
+
+PATTERN = re.compile(r"stk_([0-9a-f]{12})[0-9a-f]{48}")
+"""The first digits are the key's id, which is no secret."""
+
+_KEYS = "key"
+# Apart from the keys, so that copying an older store over this one brings no key back.
+_REVOKED = "key_revoked"
+
+
+class Key(NamedTuple):
+    id: str
+    name: str
+    project: str
+    role: str
+    created: float
+    revoked: float | None = None
+
+
+def _hashed(secret: str) -> str:
+    """With 192 random bits there is nothing to guess, so the hash can be a quick one."""
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+class Keys:
+    def __init__(self, records: Records) -> None:
+        self._records = records
+
+    def create(self, name: str, project: str, role: str) -> tuple[Key, str]:
+        """Returns the secret too, which is not kept."""
+        if not (name := name.strip()) or len(name) > 80 or not name.isprintable():
+            raise SeatrialError("a key's name is up to 80 printable characters: whose it is, or what it is for.")
+        if PATTERN.search(name):
+            raise SeatrialError("that is a key, and not a name for one.")
+        key = Key(secrets.token_hex(6), name, project, role, time.time())
+        secret = f"stk_{key.id}{secrets.token_hex(24)}"
+        self._records.put(_KEYS, key.id, {"hash": _hashed(secret), "fields": key[1:5]})
+        return key, secret
+
+    def all(self) -> list[Key]:
+        """Oldest first."""
+        revoked = self._records.all(_REVOKED)
+        keys = (Key._make((id, *kept["fields"], revoked.get(id))) for id, kept in self._records.all(_KEYS).items())
+        return sorted(keys, key=lambda key: key.created)
+
+    def find(self, secret: str) -> Key | None:
+        """None if it is wrong or revoked."""
+        found = PATTERN.fullmatch(secret)
+        kept = found and self._records.get(_KEYS, found[1])
+        if not found or not kept or not hmac.compare_digest(kept["hash"], _hashed(secret)):
+            return None
+        return None if self._records.get(_REVOKED, found[1]) else Key(found[1], *kept["fields"])
+
+    def revoke(self, which: str) -> Key:
+        """By its id, its name or itself."""
+        which = found[1] if (found := PATTERN.search(which)) else which
+        live = [key for key in self.all() if not key.revoked]
+        named = [key for key in live if which in (key.id, key.name)]
+        if not named:
+            names = [key.name for key in live]
+            raise SeatrialError(f"no key in use has that id or name. {suggest(which, names) if names else ''}".strip())
+        if len(named) > 1:
+            raise SeatrialError(f"{len(named)} keys have that name. Give an id: {', '.join(key.id for key in named)}.")
+        self._records.put(_REVOKED, named[0].id, now := time.time())
+        return named[0]._replace(revoked=now)

@@ -1,0 +1,132 @@
+"""Deleting what is old, and all that is about one person."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from seatrial.model.filters import TraceFilter
+from seatrial.store.store import Store
+from seatrial.tracing.identity import LONGEST_ID
+from seatrial.values import clean
+
+ACCEPTED = "accepted"
+"""The kind of record that marks a run, by its id, as one that was made a baseline."""
+CAPTURED = "captured"
+"""The kind of record that gives, by a trace's id, the file in which it became a case."""
+
+# Bounds memory, and how long ClickHouse's statements get.
+_AT_ONCE = 50_000
+_PAGE = 2000
+
+
+class Pruned(NamedTuple):
+    traces: int
+    runs: int
+    kept: int
+    """Traces that were old enough, but are referred to."""
+
+
+class Forgotten(NamedTuple):
+    traces: int
+    runs: list[str]
+    """Those that lost trials."""
+    files: list[str]
+    """Those with a case that was captured from one of the traces."""
+
+
+def _batches(ids: Iterable[str], size: int) -> Iterator[list[str]]:
+    remaining = iter(ids)
+    while some := list(islice(remaining, size)):
+        yield some
+
+
+def _runs_of(store: Store, trace_ids: Collection[str]) -> Iterator[tuple[str, str]]:
+    for some in _batches(trace_ids, _PAGE):
+        yield from ((row.run, row.trace_id) for row in store.chunks.results.of_traces(some))
+
+
+def _referred_to(store: Store) -> set[str]:
+    return {*store.records.all(CAPTURED), *(label.trace_id for label in store.all_labels())}
+
+
+def prune(store: Store, before: int, *, dry_run: bool = False) -> Pruned:
+    """Removes what started before that moment. A run goes whole or stays whole, so that its figures stay true."""
+    store.index.catch_up()
+    pinned = _referred_to(store)
+    needed = {*store.records.all(ACCEPTED), *(run for run, _ in _runs_of(store, pinned))}
+    old_runs = {
+        run.id
+        for run in store.runs()
+        if run.started * 1e9 < before
+        and run.id not in needed
+        and not store.traces.count(TraceFilter(since=before, facets={"run": run.id}), 1)
+    }
+    doomed_runs = set() if dry_run else old_runs
+    # The record goes first, so that no run is ever seen with only some of its trials.
+    store.records.remove("run", *doomed_runs)
+    removed = kept = 0
+    for batch in _batches((item.trace_id for item in store.traces.all(TraceFilter(until=before))), _AT_ONCE):
+        staying = store.records.all("run").keys() - old_runs
+        in_runs = {trace_id for run, trace_id in _runs_of(store, batch) if run in staying}
+        doomed = set(batch) - _referred_to(store) - in_runs
+        removed, kept = removed + len(doomed), kept + len(batch) - len(doomed)
+        if doomed and not dry_run:
+            store.delete(doomed)
+    if not dry_run:
+        for run in old_runs:
+            store.chunks.results.discard(run)
+        if _drop_strays(store, before) or removed or old_runs:
+            store.engine.compact(thoroughly=False)
+    return Pruned(removed, len(old_runs), kept)
+
+
+def _drop_strays(store: Store, before: int) -> int:
+    """Feedback and log records whose trace never came, or came back after it was pruned."""
+    strays: set[str] = set()
+    for some in _batches(store.index.unlisted(store.chunks.last_key()), _PAGE):
+        read = store.chunks.read(some)
+        strays.update(trace_id for trace_id, spans, _ in read if 0 < max(max(raw[4:6]) for raw in spans) < before)
+    if strays := strays - _referred_to(store) - {trace_id for _, trace_id in _runs_of(store, strays)}:
+        store.delete(strays)
+    return len(strays)
+
+
+def _about(store: Store, user: str) -> set[str]:
+    """Their traces, those of their sessions that name no user, and other libraries' records of the same calls."""
+    ids, sessions = set[str](), set[str]()
+    for item in store.traces.all(TraceFilter(facets={"user": clean(user)[:LONGEST_ID]})):
+        ids.add(item.trace_id)
+        sessions.update(item.facets.get("session", ()))
+    for session in sessions:
+        others = store.traces.all(TraceFilter(facets={"session": session}))
+        ids.update(item.trace_id for item in others if "user" not in item.facets)
+    for some in list(_batches(ids, _PAGE)):
+        for copy in (*store.chunks.calls.copies_in(some), *store.chunks.calls.copies_of(some)):
+            ids.update((copy.trace_id, copy.counted_in))
+    return ids
+
+
+def forget(store: Store, user: str, *, dry_run: bool = False) -> Forgotten:
+    """Whatever refers to their traces. It leaves no byte of them in the store's files."""
+    store.index.catch_up()
+    ids = _about(store, user)
+    captured = store.records.some(CAPTURED, ids)
+    runs = sorted({run for run, _ in _runs_of(store, ids)})
+    if not dry_run:
+        if ids:
+            quoting = store.records.all("calibration").items()
+            store.records.remove("calibration", *(key for key, body in quoting if _names(body, ids)))
+            store.records.remove("reply", *store.records.all("reply"))  # Any of them may quote the user.
+            store.records.remove(CAPTURED, *captured)
+            for run in store.runs():
+                if run.id in runs:  # Without some of its trials, it must not pass for whole.
+                    store.save_run(replace(run, complete=False, gate=None))
+            store.delete(ids)
+        store.engine.compact(thoroughly=True)  # Even with nothing found: an earlier attempt may have stopped here.
+    return Forgotten(len(ids), runs, sorted(set(captured.values())))
+
+
+def _names(body: object, trace_ids: set[str]) -> bool:
+    return not trace_ids.isdisjoint(json.dumps(body).split('"'))

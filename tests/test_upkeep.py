@@ -1,0 +1,179 @@
+"""Pruning, forgetting, backing up and copying."""
+
+import random
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from serving import HOUR, NOW, Server, agent, chat, until
+
+import seatrial
+from seatrial.model.filters import TraceFilter
+from seatrial.model.spans import Rating
+from seatrial.reports.stats import read_stats
+from seatrial.store import Store, StoreError, copying, store_path, upkeep
+from seatrial.store.keys import Keys
+from seatrial.tracing.ratings import rating_span
+
+OLD = NOW - 1000 * HOUR
+
+
+def trace(number, start=NOW, says=None, **whose):
+    attributes = {"input.value": "a question"} | {f"{name}.id": value for name, value in whose.items()}
+    says = says or random.Random(number).randbytes(600).hex(" ", 3)
+    return agent(number, start=start, attributes=attributes), chat(number, 2, 1, start=start, says=says)
+
+
+def numbers(store, **wanted):
+    store.index.catch_up()
+    return sorted(int(item.trace_id, 16) for item in store.traces.all(TraceFilter(**wanted)))
+
+
+def evaluate(project, address):
+    suite = project.suite("def answer(x): return x", [{"input": n, "reference": n} for n in range(3)], checks="equals")
+    return seatrial.evaluate(suite, store=address)
+
+
+def test_pruning_frees_space_and_spares_what_is_referred_to(project, new_address):
+    with Store(address := new_address()) as store:
+        store.add_spans(span for number in range(1, 601) for span in trace(number, OLD, f"old {number}" * (number < 4)))
+        store.add_spans([*trace(601), rating_span(f"{700:032x}", "f" * 16, OLD, Rating("user", 0))])
+        store.add_label(f"{1:032x}", "correct", True, "ann")
+    project.suite("def answer(x): return x", [{"input": 1}], checks="no_pii")
+    assert project("capture", f"{2:032x}", "--into", "seatrial.yaml", "--store", address).code == 0
+    asked = "prune", "--older-than", "30 days", "--store", address, "--json"
+    tried, done = project(*asked, "--dry-run").json, project(*asked).json
+    assert [(reply["traces"], reply["kept"]) for reply in (tried, done)] == [(598, 2)] * 2
+    assert done["bytes"] < done["bytes_before"] / 3
+    with Store(address) as store:
+        assert (numbers(store), numbers(store, search="old"), store.chunks.count()[0]) == ([1, 2, 601], [1, 2], 3)
+        assert read_stats(store, TraceFilter()).json()["usage"]["input_tokens"] == 300
+
+
+def test_a_run_goes_whole_or_stays_whole(project, new_address):
+    address = new_address()
+    accepted, labelled, regraded, plain = (evaluate(project, address) for _ in range(4))
+    seatrial.accept("seatrial.yaml", accepted, trials=1)
+    assert project("grade", regraded.id, "--check", "no_pii", "--store", address).code == 0
+    with Store(address) as store:
+        store.add_label(labelled.results[0].trace_id, "correct", True, "ann")
+        graded = store.find_run()
+        store.save_run(replace(graded, started=graded.started + 7200))
+        assert upkeep.prune(store, NOW + HOUR) == (3, 2, 9)
+        assert {run.id for run in store.runs()} == {accepted.id, labelled.id, graded.id}
+        for run in (accepted, labelled, graded):
+            assert [bool(store.spans(result.trace_id)) for result in store.results(run.id)] == [True] * 3
+        assert [*store.results(plain.id), *store.results(regraded.id)] == []
+
+
+@pytest.mark.parametrize("arguments", [("prune", "--older-than", "6m"), ("serve", "--retention", "6M")])
+def test_minutes_are_not_taken_for_months(project, arguments):
+    done = project(*arguments)
+    assert (done.code, "minutes or months" in done.err) == (2, True)
+
+
+def test_a_server_keeps_every_project_to_its_retention():
+    with Store(store_path(None, "shop")) as store:
+        store.add_spans([*trace(1, OLD), *trace(2)])
+        with Server("--retention", "7d"):
+            until(lambda: numbers(store) == [2])
+
+
+def test_nothing_is_left_of_a_forgotten_user(project, new_address, request):
+    address = new_address()
+    with Store(address) as store:
+        store.add_spans(
+            [*trace(1, says="zanzibar", user="ann-77", session="s"), *trace(2, says="zanzibar", session="s")]
+        )
+        store.add_spans([*trace(3, says="tokyo", user="bob", session="s"), *trace(4, says="tokyo")])
+        store.index.catch_up()
+        store.add_spans([chat(1, 3, 1, says="zanzibar again")])
+        store.add_label(f"{1:032x}", "note", "zanzibar", "eve")
+        store.add_reply("hash", "they asked about zanzibar")
+        store.records.put(upkeep.CAPTURED, f"{1:032x}", "cases.yaml")
+    with Server("--store", address) as server:
+        assert server.get("/api/stats")["traces"] == 4
+        assert project("forget", "ann-77", "--store", address, "--dry-run", "--json").json["traces"] == 2
+        done = project("forget", "ann-77", "--store", address)
+        assert ("Deleted 2 traces" in done.out, "cases.yaml" in done.out) == (True, True)
+        assert (server.get("/api/stats")["traces"], server.get("/api/traces", search="zanzibar")["traces"]) == (2, [])
+        if "://" in address:
+            engine = request.getfixturevalue("clickhouse")
+            tables = engine.sql(f"SELECT database || '.' || name FROM system.tables WHERE database = '{address[-37:]}'")
+            every_row = "SELECT * EXCEPT '^data$' FROM {} SETTINGS apply_deleted_mask = 0"
+            left = "".join(engine.sql(every_row.format(table)) for table in tables.split()).encode()
+        else:
+            left = b"".join(path.read_bytes() for path in Path().glob(f"{address}*"))
+    assert [word for word in (b"tokyo", b"zanzibar", b"ann-77", b"%032x" % 1) if word in left] == [b"tokyo"]
+
+
+def test_a_run_that_lost_trials_to_forgetting_is_not_green(project):
+    run = evaluate(project, None)
+    with Store() as store:
+        store.add_spans([agent(int(run.results[0].trace_id, 16), 99, attributes={"user.id": "ann"})])
+        assert upkeep.forget(store, "ann").runs == [run.id]
+    assert project("show", run.id, "--json").json["gate"]["verdict"] == "error"
+    assert project("accept", run.id, "--trials", "1").code == 2
+
+
+def test_a_backup_under_load_is_one_moment_of_every_project(project):
+    Store(store_path(None, "shop")).close()
+    acknowledged, stop = [], threading.Event()
+
+    def keep_sending():
+        while not stop.wait(0.005):
+            server.send(*trace(len(acknowledged) + 1))
+            acknowledged.append(True)
+
+    with Server() as server:
+        (sender := threading.Thread(target=keep_sending)).start()
+        before = until(lambda: len(acknowledged) > 5 and len(acknowledged))
+        done = project("backup", "copies/monday.db", "--json")
+        stop.set()
+        sender.join()
+    assert [Path(file).name for file in done.json["files"]] == ["monday.db", "shop.db"]
+    with Store("copies/monday.db") as store:
+        found = numbers(store)
+        assert found == list(range(1, len(found) + 1))
+        assert store.chunks.count()[1] == 2 * len(found) >= 2 * before
+    assert "there already" in project("backup", "copies/monday.db").err
+
+
+def test_a_copy_goes_on_where_it_stopped_and_is_whole(project, clickhouse, monkeypatch):
+    run, address = evaluate(project, None), clickhouse.served()
+    with Store() as source, Store(address) as target:
+        for number in range(1, 30):
+            source.add_spans(trace(number, NOW - number * HOUR))
+        source.add_label(f"{1:032x}", "correct", True, "ann")
+        secret = Keys(source.records).create("ann", "shop", "send")[1]
+        monkeypatch.setattr(copying, "_BATCH", 10)
+        with pytest.raises(ZeroDivisionError):
+            copying.copy(source, target, lambda done, total: 1 / 0)
+        assert 3 < target.chunks.count()[0] < 32
+    with Store(store_path(None, "shop")) as shop:
+        shop.add_spans(trace(1))
+    done = project("copy", address, "--json")
+    assert "hunter2" not in done.out + done.err
+    assert done.json["projects"] == {
+        "default": dict.fromkeys(
+            ("source", "target"), {"traces": 32, "spans": 61, "runs": 1, "trials": 3, "labels": 1}
+        ),
+        "shop": dict.fromkeys(("source", "target"), {"traces": 1, "spans": 2, "runs": 0, "trials": 0, "labels": 0}),
+    }
+    for asked in (("show", run.id), ("stats",), ("traces",)):
+        assert project(*asked, "--json").json == project(*asked, "--json", "--store", address).json
+    with Store(address) as target:
+        assert Keys(target.records).find(secret).project == "shop"
+
+
+def test_a_copy_that_loses_spans_says_so(monkeypatch):
+    with Store() as source, Store("other.db") as target:
+        source.add_spans([*trace(1), *trace(2)])
+        target.add_spans([*trace(2, says="other spans of the same trace"), *trace(3)])
+        insert = target.chunks.insert
+        monkeypatch.setattr(target.chunks, "insert", lambda chunks: insert(chunks[:1]))
+        with pytest.raises(StoreError, match="not whole"):
+            copying.copy(source, target, lambda done, total: None)
+        monkeypatch.undo()
+        assert copying.copy(source, target, lambda done, total: None)[1].traces == 3
