@@ -11,7 +11,7 @@ from serving import PROTOBUF, Server, agent, capture, captures, chat, until
 from starlette.testclient import TestClient
 
 from seatrial.exporting.encoding import encode_spans
-from seatrial.pii import find_pii
+from seatrial.pii import find
 from seatrial.serving.backend import Backend
 from seatrial.store import Store
 from seatrial.store.keys import Keys
@@ -85,9 +85,7 @@ def test_a_sender_reads_only_prompts_and_a_reader_changes_nothing(client):
     assert "does not serve" in client.post("/api/public/media", headers=bearer(key("send"))).json()["error"]
 
 
-@pytest.mark.parametrize(
-    "name", captures("otlp")[:1] + [name for name in captures("langfuse", "langsmith", "braintrust")]
-)
+@pytest.mark.parametrize("name", captures("otlp")[:1] + captures("langfuse", "langsmith", "braintrust"))
 def test_a_key_is_taken_as_each_sdk_sends_its_own(client, name):
     secret, sent = key("send", "shop"), capture(name)[1]
     forms = {"Basic": "Basic " + base64.b64encode(f"pk-lf-1:{secret}".encode()).decode(), "Bearer": f"Bearer {secret}"}
@@ -129,7 +127,7 @@ def test_projects_see_nothing_of_each_other_and_a_revoked_key_nothing_at_all(pro
     assert project("stats", "--project", "bank", "--store", store, "--json").json["traces"] == 1
     written = listed.out.encode() + b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file())
     assert not [secret for secret in (shop[16:], bank[16:], "hunter2") if secret.encode() in written]
-    assert [item.kind for item in find_pii(f"my key is {shop}.")] == ["api_key"]
+    assert [item.kind for item in find(f"my key is {shop}.")] == ["api_key"]
 
 
 def test_it_is_not_offered_to_others_without_a_key(project):

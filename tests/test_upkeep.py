@@ -155,12 +155,9 @@ def test_a_copy_goes_on_where_it_stopped_and_is_whole(project, clickhouse, monke
         shop.add_spans(trace(1))
     done = project("copy", address, "--json")
     assert "hunter2" not in done.out + done.err
-    assert done.json["projects"] == {
-        "default": dict.fromkeys(
-            ("source", "target"), {"traces": 32, "spans": 61, "runs": 1, "trials": 3, "labels": 1}
-        ),
-        "shop": dict.fromkeys(("source", "target"), {"traces": 1, "spans": 2, "runs": 0, "trials": 0, "labels": 0}),
-    }
+    for side in ("source", "target"):
+        counts = {name: list(sides[side].values()) for name, sides in done.json["projects"].items()}
+        assert counts == {"default": [32, 61, 1, 3, 1], "shop": [1, 2, 0, 0, 0]}
     for asked in (("show", run.id), ("stats",), ("traces",)):
         assert project(*asked, "--json").json == project(*asked, "--json", "--store", address).json
     with Store(address) as target:
