@@ -16,9 +16,9 @@ from seatrial.errors import SeatrialError
 from seatrial.model.spans import Rating
 from seatrial.stats import cusum
 from seatrial.store import Store
+from seatrial.store.lease import Lease, LeaseLostError
 from seatrial.tracing.ratings import is_rating, rating_span
 from seatrial.watching import Watch, Watcher, budget, webhook
-from seatrial.watching.lease import Lease, LeaseLostError
 
 LOGGED = """
     import os, time
@@ -124,7 +124,7 @@ def test_a_server_scores_traces_and_tells_the_webhook_once_of_a_fault_and_once_o
 
 def store_records():
     with Store() as store:
-        return {kind: store.records.all(kind) for kind in ("watch", "watch_claim:watch", "watch_lease:watch")}
+        return {kind: store.records.all(kind) for kind in ("watch", "watch_claim:watch", "lease:watch:watch")}
 
 
 def test_two_watchers_and_a_restart_score_each_trace_once_and_leave_no_claims(project, store, watching):
@@ -146,8 +146,8 @@ def test_a_killed_server_is_taken_over_and_what_it_was_scoring_is_an_error(proje
         until(lambda: len(project.lines("scored")) == 2)
         server.send(*trace(4))  # A check that hangs holds up no request.
         server.process.kill()
-    (term,) = store.records.all("watch_lease:watch")
-    store.records.put("watch_lease:watch", term, time.time() + 0.3)
+    (term,) = store.records.all("lease:watch:watch")
+    store.records.put("lease:watch:watch", term, time.time() + 0.3)
     with watching(checks=[LOGGED_CHECK]):
         settled(store)
     assert [verdicts(store, number)["logged"] for number in (1, 2, 3, 4)] == ["fail", "error", "pass", "pass"]

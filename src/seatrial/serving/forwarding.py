@@ -1,5 +1,6 @@
 """Passes what arrives on to another OTLP backend. Its place is kept in the store, so an outage loses nothing."""
 
+import contextlib
 import itertools
 import logging
 import threading
@@ -11,6 +12,7 @@ from seatrial.exporting.destination import Destination, RejectedError, Unreachab
 from seatrial.model.spans import RawSpan
 from seatrial.serving.backend import Backend
 from seatrial.store import Store, StoreError
+from seatrial.store.lease import Lease, LeaseLostError
 
 log = logging.getLogger("seatrial")
 
@@ -41,28 +43,35 @@ class Forwarder:
     def _work(self) -> None:
         pause = SETTLE_SECONDS
         with Store(self._backend.location) as store:
+            lease = Lease(store, f"forward:{self._destination.name}")
             while True:
                 try:
                     settled = store.chunks.last_key()
                     stopping = self._stop.wait(pause)
-                    self._send_spans(store, store.chunks.last_key() if stopping else settled)
-                    if stopping or time.monotonic() >= self._metrics_due:
-                        self._send_metrics()
+                    if lease.take():
+                        self._send_spans(store, lease, store.chunks.last_key() if stopping else settled)
+                        if stopping or time.monotonic() >= self._metrics_due:
+                            self._send_metrics()
                     pause = SETTLE_SECONDS
+                except LeaseLostError:
+                    log.info("Another server has taken over forwarding.")
                 except (UnreachableError, RejectedError, StoreError) as error:
                     if pause == SETTLE_SECONDS:
                         log.warning("Forwarding has stopped, and will go on from where it is: %s", error)
                     pause = min(pause * 2, _LONGEST_PAUSE)
                     stopping = self._stop.wait(SETTLE_SECONDS)
                 if stopping:
+                    with contextlib.suppress(StoreError):  # The lease then runs out by itself.
+                        lease.release()
                     return
 
-    def _send_spans(self, store: Store, until: int) -> None:
+    def _send_spans(self, store: Store, lease: Lease, until: int) -> None:
         name = self._destination.name
         while (done := store.records.get(_KIND, name)) < until:
             last, traces = store.chunks.after(done, most=min(until - done, 256), most_bytes=2**22)
             spans = _new_spans(store, list(traces), done, last)
             while batch := list(itertools.islice(spans, _SPANS_A_REQUEST)):
+                lease.keep()
                 self._send(batch)
             store.records.put(_KIND, name, last if traces else until)
 

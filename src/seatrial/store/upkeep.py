@@ -85,7 +85,7 @@ def prune(store: Store, before: int, *, dry_run: bool = False) -> Pruned:
 def _drop_strays(store: Store, before: int) -> int:
     """Feedback and log records whose trace never came, or came back after it was pruned."""
     strays: set[str] = set()
-    for some in _batches(store.index.unlisted(store.chunks.last_key()), _PAGE):
+    for some in _batches(store.index.unlisted(store.index.mark()), _PAGE):
         read = store.chunks.read(some)
         strays.update(trace_id for trace_id, spans, _ in read if 0 < max(max(raw[4:6]) for raw in spans) < before)
     if strays := strays - _referred_to(store) - {trace_id for _, trace_id in _runs_of(store, strays)}:

@@ -12,10 +12,10 @@ from seatrial.model.totals import Totals
 from seatrial.reports.findings import dead_caches
 from seatrial.running.pool import Job, Pool
 from seatrial.store import Store
+from seatrial.store.lease import Lease
 from seatrial.watching.alerts import Alerts
 from seatrial.watching.arrivals import Arrivals
 from seatrial.watching.checking import Checker
-from seatrial.watching.lease import Lease
 from seatrial.watching.notices import Notice, Notices, in_lines
 from seatrial.watching.watch import Watch
 

@@ -5,8 +5,8 @@ import logging
 import threading
 
 from seatrial.store import Store, StoreError
+from seatrial.store.lease import LEASE_SECONDS, Lease, LeaseLostError
 from seatrial.store.location import StorePath
-from seatrial.watching.lease import LEASE_SECONDS, Lease, LeaseLostError
 from seatrial.watching.shift import Shift, begin
 from seatrial.watching.watch import Watch
 
@@ -37,7 +37,7 @@ class Watcher:
 
     def _work(self) -> None:
         with Store(self._location) as store:
-            lease = Lease(store, self._watch.name, self._lease_seconds)
+            lease = Lease(store, f"watch:{self._watch.name}", self._lease_seconds)
             while not self._stopping.is_set():
                 try:
                     if lease.take():

@@ -9,7 +9,7 @@ from seatrial.store.clickhouse.connection import Connection
 from seatrial.store.clickhouse.index import ClickHouseIndex
 from seatrial.store.clickhouse.queries import ClickHouseQueries
 from seatrial.store.clickhouse.rollups import Rollups
-from seatrial.store.clickhouse.tables import ClickHouseChunks
+from seatrial.store.clickhouse.tables import ClickHouseChunks, erase
 from seatrial.store.engine import Engine
 from seatrial.store.location import DEFAULT_PROJECT, PROJECT_NAME, Location
 
@@ -36,10 +36,17 @@ class ClickHouse(Engine):
     def compact(self, *, thoroughly: bool) -> None:
         db = self._db
         self._rollups.refresh()
+        self._drop_removed_records()
         for table in schema.TABLES:
             db.run(f"ALTER TABLE {db.local(table.name)} APPLY DELETED MASK SETTINGS mutations_sync = 2")
         for name in ("records", "rollups") if thoroughly else ():  # These keep what was replaced until they merge.
             db.run(f"OPTIMIZE TABLE {db.local(name)} FINAL")
+
+    def _drop_removed_records(self) -> None:
+        """All their versions at once, or an older one would come back."""
+        db, now = self._db, self._db.stamps()
+        for kind, keys in db.rows("SELECT kind, groupArray(key) FROM $records FINAL WHERE gone GROUP BY kind"):
+            erase(db, "records", "key", keys, "kind = %(kind)s AND version < %(now)s", kind=kind, now=now)
 
     def size(self) -> int:
         parts = f"cluster('{self._db.cluster}', system.parts)" if self._db.cluster else "system.parts"

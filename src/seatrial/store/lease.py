@@ -1,9 +1,10 @@
-"""Of the servers that share a store, one at a time does a watch's work."""
+"""Of the servers that share a store, one at a time does a job such as watching or forwarding."""
 
+import contextlib
 import threading
 import time
 
-from seatrial.store import Store
+from seatrial.store.store import Store
 
 LEASE_SECONDS = 30
 
@@ -15,13 +16,17 @@ class LeaseLostError(Exception):
 class Lease:
     """Terms are numbered, and each is won by a claim. Its record says until when its holder will be waited for."""
 
-    def __init__(self, store: Store, watch: str, seconds: float = LEASE_SECONDS) -> None:
-        self._records, self._kind, self._seconds = store.records, f"watch_lease:{watch}", seconds
+    def __init__(self, store: Store, job: str, seconds: float = LEASE_SECONDS) -> None:
+        self._records, self._kind, self._seconds = store.records, f"lease:{job}", seconds
         self._term: str | None = None
         self._renewed = 0.0
         self._lock = threading.Lock()
 
     def take(self) -> bool:
+        """True also if it is held already."""
+        with contextlib.suppress(LeaseLostError):
+            self.keep()
+            return True
         terms = self._records.all(self._kind)
         last = max(terms, default="0")
         if terms.get(last, 0) > time.time():
