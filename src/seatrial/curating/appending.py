@@ -52,6 +52,9 @@ class Appended(NamedTuple):
     duplicates: dict[int, str]
     """For each of the others, the id of the case that it repeats."""
 
+    def json(self) -> dict[str, Any]:
+        return {"file": shown(self.file), "added": list(self.added.values())}
+
     def text(self) -> str:
         skipped = f" Skipped {plural(len(self.duplicates), 'duplicate')}." if self.duplicates else ""
         return f"Added {plural(len(self.added), 'case')} to {shown(self.file)}.{skipped}"
@@ -81,6 +84,14 @@ def append_cases(path: str | os.PathLike[str], cases: Iterable[Mapping[str, Any]
         raise Place(shown(target)).error(f"nothing was added: {error}") from error
     except OSError as error:
         raise Place(shown(target)).error(f"nothing was added: {error.strerror} ({error.filename}).") from error
+
+
+def check_takes_cases(path: str | os.PathLike[str]) -> None:
+    """For cases that cost money to make: raises SeatrialError now if this kind of file could not take them."""
+    file = _file_at(path)
+    with Place(shown(file)).reporting():
+        _content(file)
+        _edited(file, [{"input": "?"}])
 
 
 def cases_in(path: str | os.PathLike[str]) -> list[Case]:

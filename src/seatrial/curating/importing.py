@@ -11,7 +11,6 @@ from seatrial.curating.list_edits import with_cases
 from seatrial.errors import InvalidValueError, SeatrialError
 from seatrial.suites.columns import Notify
 from seatrial.suites.evalsets.reader import CasesFile, CasesReader
-from seatrial.suites.places import shown
 from seatrial.suites.plan import make_case
 from seatrial.validation import build
 from seatrial.values import jsonable, plural
@@ -25,7 +24,7 @@ class Imported:
     written: Appended | None
 
     def json(self) -> dict[str, Any]:
-        where = {"file": shown(self.written.file), "added": list(self.written.added.values())} if self.written else {}
+        where = self.written.json() if self.written else {}
         return {"format": self.format, "cases": self.cases, "unsupported": self.unsupported, **where}
 
     def yaml(self) -> str:

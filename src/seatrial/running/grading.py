@@ -20,6 +20,7 @@ from seatrial.running.evaluation import StorePath, as_suite, suite_baseline
 from seatrial.running.pool import Job
 from seatrial.running.scoring import Scorer, restore
 from seatrial.store import Store
+from seatrial.suites.authorship import with_authorship
 from seatrial.suites.places import Place
 from seatrial.suites.plan import Plan, Planned
 from seatrial.suites.selection import Selection
@@ -112,9 +113,8 @@ class Grading:
 
         record = replace(record, complete=self._control.run(map(job, self._items()), total, suite.concurrency))
         summary = Summary(self._store.results(record.id), suite.scorecard)
-        record = replace(
-            record, gate=Gatekeeper(record, summary, suite.gate, suite.scorecard).decide(baseline, None).gate
-        )
+        gate = Gatekeeper(record, summary, suite.gate, suite.scorecard).decide(baseline, None).gate
+        record = replace(record, gate=with_authorship(gate, (case for case, _ in first.values())))
         self._store.save_run(record)
         return Run(record, summary, self._store.location)
 

@@ -20,6 +20,7 @@ from seatrial.running.pool import Job, Steps
 from seatrial.running.replaying import refuse_live_tools, refuse_unchecked
 from seatrial.running.scoring import Scorer, restore
 from seatrial.store import Store
+from seatrial.suites.authorship import with_authorship
 from seatrial.suites.plan import Plan, Planned
 from seatrial.values import plural
 
@@ -94,7 +95,7 @@ class Runner:
             if followed is None:
                 break
             complete = followed
-        self._record = replace(self._record, gate=judgement.gate)
+        self._record = replace(self._record, gate=with_authorship(judgement.gate, (case for case, _ in self._planned)))
         self._store.save_run(self._record)
         return Run(self._record, summary, self._store.location)
 

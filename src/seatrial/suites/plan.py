@@ -15,6 +15,7 @@ from seatrial.judges.judge import Judge, ReplyCache, judge_settings
 from seatrial.judges.panel import Panel, panel_settings
 from seatrial.model.cases import Case
 from seatrial.model.dialogues import OutcomeGoal, SimulatedUser
+from seatrial.suites.authorship import MODEL_WRITTEN
 from seatrial.suites.columns import Notify
 from seatrial.suites.places import Place
 from seatrial.suites.records import read_document
@@ -184,11 +185,11 @@ class Plan:
 
     def version(self, case: Case, fields: Mapping[str, Any], checks: Sequence[Check]) -> str:
         """A hash of all that this case's verdicts depend on, apart from the checks that every case has."""
-        content = {name: value for name, value in fields.items() if name not in _NOT_CONTENT}
+        content = content_of(fields)
         if case.checks:
             content["checks"] = sorted(check.version for check in checks if check not in (*self.shared, *self._implied))
-        if case.metadata and any(check.kind == "python" for check in checks):
-            content["metadata"] = fields["metadata"]
+        if case.metadata.keys() - {MODEL_WRITTEN} and any(check.kind == "python" for check in checks):
+            content["metadata"] = {key: value for key, value in fields["metadata"].items() if key != MODEL_WRITTEN}
         if case.outcome:
             content["criteria"] = jsonable(self.grader(case.outcome).prepare())
         return digest(content)
@@ -210,6 +211,10 @@ class Plan:
         unread = sum(case.reference is not None and not reads(tuple(map(id, checks))) for case, checks in planned)
         if unread and not self._only:
             self.notify(f"no check reads the reference of {plural(unread, 'case')}. `equals` and `quality` would.")
+
+
+def content_of(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name not in _NOT_CONTENT}
 
 
 def _nothing_for(check: Check) -> str:
