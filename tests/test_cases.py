@@ -110,8 +110,14 @@ def test_lint_names_each_fault_without_a_key_an_agent_or_a_store(project):
     project.write("seatrial.yaml", {"agent": "missing.py:answer", "judge": "openai:gpt-4o", "cases": cases})
     done = project("cases", "lint", "--json")
     assert {item["rule"]: item["cases"] for item in done.json["findings"]} == {
-        "repeated_id": ["d"], "duplicate": ["a", "b"], "unchecked": ["c"], "unsupported": ["d"],
-        "model_written": ["d"], "small_category": [], "no_edge_case": [], "no_safety_case": [],
+        "repeated_id": ["d"],
+        "duplicate": ["a", "b"],
+        "unchecked": ["c"],
+        "unsupported": ["d"],
+        "model_written": ["d"],
+        "small_category": [],
+        "no_edge_case": [],
+        "no_safety_case": [],
     }
     assert (done.code, done.json["mix"], list(done.json["not_measured"])) == (1, None, ["history", "mix"])
     assert not (project.folder / ".seatrial").exists()

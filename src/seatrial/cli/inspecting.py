@@ -85,6 +85,35 @@ def runs(console: Console, limit: int, store: str | None) -> int:
     return 0
 
 
+@command
+@click.argument("run_id", required=False, metavar="[RUN]")
+@click.option("--to", type=click.Path(dir_okay=False, path_type=Path), help="The file.  [default: standard output]")
+@click.option("--format", "form", type=click.Choice(("csv", "jsonl"), False), help="[default: the file's, or csv]")
+def results(console: Console, run_id: str | None, to: Path | None, form: str | None, store: str | None) -> int:
+    """Write the trials of a run (by default the last) as CSV or JSON Lines."""
+    from seatrial.reports import run_table
+    from seatrial.reports.run import load_run
+    from seatrial.store import Store
+    from seatrial.values import plural
+
+    to = None if str(to) == "-" else to
+    form = form or (to.suffix[1:].casefold() if to else "csv")
+    if form not in ("csv", "jsonl"):
+        raise SeatrialError(f"{to}: name a .csv or .jsonl file, or give --format.")
+    with Store(store, create=False) as opened:
+        run = load_run(find_run(opened, run_id), opened)
+    if not run.record.complete:
+        console.tell(f"run {run.id} is incomplete, so trials are missing.", "warning")
+    with console.data_to(to) as out:
+        if to and form == "csv":
+            out.write("\ufeff")  # Without this mark, Excel does not read the file as UTF-8.
+        (run_table.write_csv if form == "csv" else run_table.write_jsonl)(run, out)
+    if to:
+        wrote = {"run": run.id, "file": str(to), "trials": run.trials}
+        console.report(lambda: wrote, lambda: f"Wrote {plural(run.trials, 'trial')} of run {run.id} to {to}.")
+    return 0
+
+
 def _without_model(taken: str, other: str) -> tuple[str, ...]:
     """A bare `--judge` takes the run after it for its model. Which side that is, only the words' order tells."""
     if ":" in taken and not Path(taken).exists():
@@ -144,4 +173,4 @@ def compare(
     return compared.gate.exit_code or 3 * bool(judged.counts["error"])
 
 
-COMMANDS = (show, runs, compare)
+COMMANDS = (show, runs, results, compare)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from seatrial.errors import GateError, RegressionError
+from seatrial.errors import GateError, RegressionError, SeatrialError
 from seatrial.gate.decision import Gatekeeper
 from seatrial.gate.scorecard import Scorecard
 from seatrial.gate.summary import Counts, Summary
@@ -106,6 +106,16 @@ class Run:
         from seatrial.reports.run_json import run_json
 
         return {key: list(value) if isinstance(value, Iterator) else value for key, value in run_json(self).items()}
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each trial, and the columns of `seatrial results`."""
+        from seatrial.reports.run_table import columns, rows
+
+        try:
+            import pandas
+        except ImportError as error:
+            raise SeatrialError("a data frame needs pandas. Install it with: pip install pandas") from error
+        return pandas.DataFrame(rows(self), columns=columns(self))
 
     def __repr__(self) -> str:
         from seatrial.reports.run_text import run_text
