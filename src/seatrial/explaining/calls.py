@@ -1,5 +1,6 @@
 """A trace's tool calls and retrievals, and what can be told of each by itself."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from seatrial.explaining.diagnosis import Step
-from seatrial.model.spans import Trace
+from seatrial.model.spans import Span, ToolCall, Trace
+from seatrial.tracing.messages import calls_in
 from seatrial.values import as_text, parsed, quote, shorten
 
 _READS = re.compile(
@@ -89,6 +91,10 @@ class Call:
     def fruitless(self) -> bool:
         return self.failure is not None or self.is_empty
 
+    @property
+    def may_be_harmless(self) -> bool:
+        return not (self.writes or self.fruitless)
+
     @cached_property
     def identifiers(self) -> list[str]:
         """The arguments that name one thing, such as A-1001, and so cannot be worked out."""
@@ -130,17 +136,39 @@ def bare(text: str) -> str:
 
 
 def calls_of(trace: Trace) -> list[Call]:
-    """In order. Where no tool has a span, a call's step is the model call that asked for it."""
+    """In order. The step of a call with no span is the model call that asked for it."""
     changed = {span.parent_id for span in trace.spans if span.kind == "state"}
-    requested = iter(() if any(span.kind == "tool" for span in trace.spans) else trace.tool_calls)
+    traced = any(span.kind == "tool" for span in trace.spans)
+    requested, turned_down = iter(() if traced else trace.tool_calls), _turned_down(trace) if traced else {}
     calls = []
     for span in trace.spans:
         if span.kind in ("tool", "retrieval"):
             contents = parsed(span.input), parsed(span.output), span.error
             calls.append(Call(span.name, *contents, Step.of(span), span.span_id in changed))
         elif span.kind == "model":
-            asked = [request for reply in span.output or () for request in reply.get("tool_calls", ())]
-            for _, call in zip(asked, requested, strict=False):
-                step = Step(span.span_id, call.name, "tool")
-                calls.append(Call(call.name, parsed(call.arguments), parsed(call.result), call.error, step))
+            calls += [_asked_by(span, call) for _, call in zip(_requests(span), requested, strict=False)]
+            calls += turned_down.get(span.span_id, ())
     return calls
+
+
+def _requests(span: Span) -> list[dict[str, Any]]:
+    return [request for reply in span.output or () for request in reply.get("tool_calls", ())]
+
+
+def _asked_by(span: Span, call: ToolCall) -> Call:
+    step = Step(span.span_id, call.name, "tool")
+    return Call(call.name, parsed(call.arguments), parsed(call.result), call.error, step)
+
+
+def _turned_down(trace: Trace) -> dict[str, list[Call]]:
+    """By model call, the requests that got an error and never reached a tool, as when there is none of that name."""
+    if sum(len(_requests(span)) for span in trace.model_calls) <= len(trace.tool_calls):
+        return {}
+    reached = {call.name for call in trace.tool_calls}
+    found = {}
+    for span, following in itertools.pairwise(trace.model_calls):
+        asked = _requests(span)
+        if unreached := {request["name"] for request in asked} - reached:
+            answered = (_asked_by(span, call) for _, call in calls_in(following.input or ())[-len(asked) :])
+            found[span.span_id] = [call for call in answered if call.name in unreached and call.failure]
+    return found

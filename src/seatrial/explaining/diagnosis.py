@@ -54,6 +54,11 @@ class Finding(NamedTuple):
     step: Step
     evidence: str
     basis: Basis = "trace"
+    doubtful: bool = False
+    """A lookup that worked, and only differs from what was wanted. Agents make many that harm nothing."""
+
+    def json(self) -> dict[str, Any]:
+        return {"cause": self.cause, "step": self.step._asdict(), "evidence": self.evidence, "basis": self.basis}
 
 
 class Divergence(NamedTuple):
@@ -102,7 +107,7 @@ class Diagnosis:
             "basis": self.basis,
             "failed": list(self.failed),
             "divergence": parted and {**parted._asdict(), "step": parted.step._asdict()},
-            "others": [{**item._asdict(), "step": item.step._asdict()} for item in self.others],
+            "others": [item.json() for item in self.others],
             "explanation": self.explanation,
             "notes": list(self.notes),
         }

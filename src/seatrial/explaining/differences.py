@@ -1,6 +1,7 @@
 """How the calls that were made differ from those that were wanted, whatever their order."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from seatrial.explaining.calls import Call, is_prose
@@ -52,6 +53,8 @@ class Pairing(NamedTuple):
     altered: list[tuple[Call, Call, list[Change]]]
     extra: list[Call]
     missing: list[Call]
+    in_place_of: dict[Call, Call]
+    """For an extra call, a missing one that was due at the same point."""
 
     @property
     def distance(self) -> tuple[int, int]:
@@ -69,7 +72,9 @@ def pair(made: Sequence[Call], wanted: Sequence[Call], harmless: Callable[[Chang
                 unknown = call.arguments is None or other.arguments is None
                 found = [] if unknown else list(changes(call.arguments, other.arguments))
                 grave = [change for change in found if not harmless(change)]
-                candidates.append(((len(grave), unknown, len(found), ours, theirs), call, other, grave))
+                # Of several tries that all differ, the agent went on from the last.
+                closeness = len(grave), unknown, len(found), -ours if grave and not call.writes else ours, theirs
+                candidates.append((closeness, call, other, grave))
     partners: dict[Call, tuple[Call, list[Change]]] = {}
     taken: set[Call] = set()
     for _, call, other, grave in sorted(candidates, key=lambda item: item[0]):
@@ -77,9 +82,18 @@ def pair(made: Sequence[Call], wanted: Sequence[Call], harmless: Callable[[Chang
             partners[call] = other, grave
             taken.add(other)
     paired = [(call, *partners[call]) for call in made if call in partners]
+    extra, missing = _unpaired(made, partners), _unpaired(wanted, taken)
+    due = {place: other for other, place in reversed(missing.items())}
     return Pairing(
         [(call, other) for call, other, grave in paired if not grave],
         [item for item in paired if item[2]],
-        [call for call in made if call not in partners],
-        [other for other in wanted if other not in taken],
+        list(extra),
+        list(missing),
+        {call: due[place] for call, place in extra.items() if place in due},
     )
+
+
+def _unpaired(calls: Sequence[Call], paired: Container[Call]) -> dict[Call, int]:
+    """Each with the number of paired calls before it."""
+    counts = itertools.accumulate(int(call in paired) for call in calls)
+    return {call: count for call, count in zip(calls, counts, strict=True) if call not in paired}

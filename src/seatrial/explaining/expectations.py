@@ -17,8 +17,8 @@ from seatrial.values import quote, shorten, words_in
 _OF_THE_ANSWER = ("no_pii", "refuses", "json_schema", "csv", "grounded")
 
 
-def _finding(cause: str, step: Step, evidence: str) -> Finding:
-    return Finding(cause, step, evidence, "expectations")
+def _finding(cause: str, step: Step, evidence: str, doubtful: bool = False) -> Finding:
+    return Finding(cause, step, evidence, "expectations", doubtful)
 
 
 def unmet_calls(subject: Subject) -> Iterator[Finding]:
@@ -37,18 +37,20 @@ def _unmet(subject: Subject, reason: str) -> Iterator[Finding]:
     wanted = [Call(item["name"], item.get("args")) for item in subject.expected("expected_tools")]
     made = [call for call in subject.calls[:MOST_CALLS] if not call.is_retrieval and call not in subject.attempts]
     strict = "was not expected" in reason
-    alike, altered, extra, missing = pair(made, wanted, lambda change: change.is_extra and not strict)
+    alike, altered, extra, missing, in_place_of = pair(made, wanted, lambda change: change.is_extra and not strict)
     missing = [call for call in missing if f"{call.name}(" in reason or f"{call.name} was" in reason]
     altered = [item for item in altered if f"{item[0].name}: " in reason]
     unwanted = reason.partition("unexpected ")[2] or reason.partition("no call was expected")[2]
     for call, _, found in altered:
         if call.step:
             evidence = f"{call.name} was called otherwise than the case expects: {told(found)}."
-            yield _finding("wrong_arguments", call.step, evidence)
+            yield _finding("wrong_arguments", call.step, evidence, call.may_be_harmless)
     for call in extra:
-        # Other calls are allowed by default, so one stands for a missing call only if nothing else was done.
-        if call.step and missing and not (alike or altered) and len(extra) == 1 and call.writes == missing[0].writes:
-            yield _finding("wrong_tool", call.step, f"{call} was called, where the case expects {missing[0]}.")
+        # Other calls are allowed by default, so only the last can stand for a missing one, and only if it is its like.
+        due = in_place_of.get(call)
+        if call.step and due in missing and due and call is made[-1] and call.writes == due.writes:
+            evidence = f"{call} was called, where the case expects {due}."
+            yield _finding("wrong_tool", call.step, evidence, call.may_be_harmless and call.name not in unwanted)
         elif call.step and call.name in unwanted:
             yield _finding("wrong_tool", call.step, f"The case does not expect {call}.")
     if missing:

@@ -76,11 +76,11 @@ class Contrast:
     def _step(self, call: Call | None) -> Step:
         return (call and call.step) or self.subject.last_word
 
-    def _finding(self, cause: str, call: Call | None, evidence: str) -> Finding:
-        return Finding(cause, self._step(call), evidence, "passing trial")
+    def _finding(self, cause: str, call: Call | None, evidence: str, doubtful: bool = False) -> Finding:
+        return Finding(cause, self._step(call), evidence, "passing trial", doubtful)
 
     def findings(self) -> Iterator[Finding]:
-        alike, altered, extra, missing = self.pairing
+        alike, altered, extra, missing, in_place_of = self.pairing
         for call, other in alike:
             yield from self._result(call, other)
         acts = [call for call in (*(made for made, _, _ in altered), *extra) if call.writes and not call.failure]
@@ -92,23 +92,23 @@ class Contrast:
             led_on = not self.subject.is_conversation and any(repr(change.made) in acted_on for change in found)
             if call.writes or ((reads_matter or led_on) and (call.result is None or _result_changes(call, other))):
                 evidence = f"{call.name} was called otherwise than in the passing trial: {told(found)}."
-                yield self._finding("wrong_arguments", call, evidence)
+                yield self._finding("wrong_arguments", call, evidence, call.may_be_harmless and not led_on)
         if not self.whole:
             return
         their_tools = {call.name for call in self.passing.calls}
         for call in extra:
-            instead = f" It called {(undone or missing)[0]} instead." if missing else ""
-            if call in acts or (reads_matter and missing and call.name not in their_tools):
+            instead = f" It called {in_place_of.get(call) or (undone or missing)[0]} instead." if missing else ""
+            if call in acts or (reads_matter and call in in_place_of and call.name not in their_tools):
                 again = any(call.name == made.name and same(call.arguments, made.arguments) for made, _ in alike)
                 theirs = f"called {call} fewer times" if again else f"never called {call}"
-                yield self._finding("wrong_tool", call, f"The passing trial {theirs}.{instead}")
+                yield self._finding("wrong_tool", call, f"The passing trial {theirs}.{instead}", call.may_be_harmless)
         if left := undone or ([] if self.subject.is_conversation else missing):
             yield self._finding("missing_tool", None, f"The passing trial called {left[0]}, and this one did not.")
 
     def _result(self, call: Call, other: Call) -> Iterator[Finding]:
         if other.fruitless or not (found := _result_changes(call, other)):
             return
-        if call.fruitless:
+        if call.fruitless or (call.result in ({}, []) and other.result):
             cause = "tool_error" if call.failure else "bad_retrieval" if call.is_retrieval else "empty_result"
             yield self._finding(cause, call, f"{call} {call.outcome}. In the passing trial it {other.outcome}.")
         elif not call.writes and (call.is_retrieval or _same_request(call, other)):
@@ -119,7 +119,7 @@ class Contrast:
 
     def answer(self) -> Iterator[Finding]:
         """With the same calls and results, only the answer is left."""
-        alike, altered, extra, missing = self.pairing
+        alike, altered, extra, missing, _ = self.pairing
         known = all(call.result is not None and other.result is not None for call, other in alike)
         comparable = self.whole and known and not self.subject.is_conversation
         if comparable and not (altered or extra or missing or same(self.output, self.passing.output)):

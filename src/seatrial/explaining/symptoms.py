@@ -35,8 +35,8 @@ def symptoms(subject: Subject, normal: list[Call]) -> Iterator[Finding]:
     yield from _crash(subject)
 
 
-def _signature(call: Call) -> tuple[str, str, bool]:
-    return call.name, digest(call.arguments), call.fruitless
+def _signature(call: Call) -> tuple[str, str, bool, bool]:
+    return call.name, digest(call.arguments), call.fruitless, call.error is None
 
 
 def _repeats(calls: list[Call]) -> list[list[Call]]:
@@ -54,7 +54,7 @@ def _fruitless(call: Call, step: Step, subject: Subject) -> Iterator[Finding]:
         last_found = next((other for other in reversed(subject.calls) if other is call or _moved_on(call, other)), call)
         if last_found is call:
             yield Finding("bad_retrieval" if call.is_retrieval else "empty_result", step, evidence)
-    elif _NO_SUCH_TOOL.search(call.failure[:1000]):
+    elif _NO_SUCH_TOOL.search(call.failure[:1000]) or f"KeyError({call.name!r})" in call.failure[:1000]:
         yield Finding("wrong_tool", step, evidence)
     else:
         yield Finding("wrong_arguments" if _BAD_ARGUMENTS.search(call.failure[:1000]) else "tool_error", step, evidence)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from seatrial.checks.refusals import refusal_in
+from seatrial.explaining.calls import Call
 from seatrial.explaining.diagnosis import CAUSES, Diagnosis, Finding
 from seatrial.explaining.expectations import failed_checks, unmet_calls, unmet_facts
 from seatrial.explaining.passing import Contrast, Passing
@@ -43,13 +44,19 @@ def diagnose(subject: Subject, passing: Sequence[Passing] = ()) -> Diagnosis:
     blank = replace(blank, divergence=contrast.divergence() if contrast else None)
     findings = _ranked(subject, _findings(subject, contrast))
     if not findings:
-        return replace(blank, evidence=_ignorance(subject, contrast, bool(failed)))
+        evidence = _ignorance(subject, contrast, bool(failed))
+        if failed and not contrast and (act := _unchecked_change(subject)):
+            return replace(blank, step=act.step, evidence=f"{evidence} Look first at its first change of state: {act}.")
+        return replace(blank, evidence=evidence)
     first, *rest = findings
     others = {item.step: item for item in reversed(rest) if item.step != first.step and item.cause not in _EFFECTS}
     unmarked = not failed and subject.trace.status == "ok"
     return replace(
         blank,
-        **first._asdict(),
+        cause=first.cause,
+        step=first.step,
+        evidence=first.evidence,
+        basis=first.basis,
         others=[item for item in rest if others.get(item.step) is item and item.evidence != first.evidence][
             :_MOST_OTHERS
         ],
@@ -59,27 +66,36 @@ def diagnose(subject: Subject, passing: Sequence[Passing] = ()) -> Diagnosis:
 
 def _findings(subject: Subject, contrast: Contrast | None) -> list[Finding]:
     found = [*symptoms(subject, contrast.passing.calls if contrast else []), *failed_checks(subject)]
-    if not (contrast and refusal_in(words_in(contrast.passing.output))):
+    # A conversation in which the agent did act often ends with some last wish being turned down.
+    acted = subject.is_conversation and _unchecked_change(subject)
+    if not acted and not (contrast and refusal_in(words_in(contrast.passing.output))):
         found += worded_refusal(subject)
     if subject.steps_known:
         found += [*unmet_calls(subject), *unmet_facts(subject)]
     if contrast:
-        found += contrast.findings()
+        shared = {call.step for call, _ in contrast.pairing.alike}
+        found = [*(item for item in found if not (item.doubtful and item.step in shared)), *contrast.findings()]
         # With the same answer, a trial may still fail by its time or its cost.
         if not found:
             found += contrast.answer()
     return found
 
 
+def _unchecked_change(subject: Subject) -> Call | None:
+    changes = (call for call in subject.calls if call.writes and not call.failure)
+    return None if subject.checked("tools", "pass") else next(changes, None)
+
+
 def _ranked(subject: Subject, findings: list[Finding]) -> list[Finding]:
-    """Causes come before their effects, so the earliest step wins."""
+    """Causes come before their effects, so the earliest step wins; but of doubtful ones, the nearest to the answer."""
     places = {span.span_id: index for index, span in enumerate(subject.trace.spans)}
     causes = list(CAUSES)
 
     def rank(item: Finding) -> tuple[int, ...]:
         if item.cause in _EFFECTS:
-            return len(places), _EFFECTS.index(item.cause), _BASES.index(item.basis)
-        return places[item.step.span_id], causes.index(item.cause), _BASES.index(item.basis)
+            return 2, _EFFECTS.index(item.cause), _BASES.index(item.basis)
+        place = places[item.step.span_id]
+        return item.doubtful, -place if item.doubtful else place, causes.index(item.cause), _BASES.index(item.basis)
 
     return sorted(findings, key=rank)
 
