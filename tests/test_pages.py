@@ -162,6 +162,8 @@ def test_a_comparison_has_the_commands_figures_and_marks_what_differs(visit, dem
     expect(first.locator(".divergence")).to_contain_text("after 1 call in common")
     expect(page.locator(".changed").nth(1).locator(".calls :is(del, ins)")).to_have_text(["sleeping"])
     parted = page.locator(".divergence").all_inner_texts()
+    first.locator("[data-row]").click()
+    expect(page.locator(".divergence")).to_contain_text(f"of run {demo.old}")
     page.goto(f"/compare?old=baseline&new={demo.new}")
     assert page.locator(".divergence").all_inner_texts() == parted
     assert serious_findings(page) == []

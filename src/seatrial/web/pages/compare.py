@@ -12,18 +12,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from seatrial.explaining import Diagnosis
-from seatrial.explaining.calls import calls_of
 from seatrial.explaining.passing import Passing
-from seatrial.explaining.subject import Subject
-from seatrial.explaining.weighing import diagnose
 from seatrial.gate.comparison import Comparison, Pair
-from seatrial.model.spans import ToolCall, Trace
+from seatrial.model.spans import ToolCall
 from seatrial.model.trials import Result
 from seatrial.reports.comparison import Compared
 from seatrial.reports.run_text import reasons
 from seatrial.reports.sources import Side, in_store, run_side
 from seatrial.store import Store
+from seatrial.store.chunks import StoredTrace
 from seatrial.values import as_text, cut
+from seatrial.web.pages.contrast import as_passing, explain_against
 from seatrial.web.pages.formats import FOLD_AT, Marked, differences
 from seatrial.web.pages.history import baseline_of
 from seatrial.web.pages.links import Part
@@ -38,10 +37,13 @@ _CASES, _CHOICES, _CALLS = 10, 100, 100
 class Attempt(NamedTuple):
     """One side's trial of a case. A baseline has no trial, but keeps a passing answer with its tool calls."""
 
-    result: Result | None
+    stored: StoredTrace | None
     answer: str
     calls: list[str]
-    trace: Trace | None = None
+
+    @property
+    def result(self) -> Result | None:
+        return self.stored.result if self.stored else None
 
 
 class Changed(NamedTuple):
@@ -54,8 +56,8 @@ class Changed(NamedTuple):
 
     @property
     def answers(self) -> list[Marked]:
-        words = (re.findall(r"\s*\S+", cut(side.answer, FOLD_AT)) for side in (self.old, self.new))
-        return [_joined(side) for side in differences(*words)]
+        words = (re.findall(r"\S+\s*", cut(side.answer, FOLD_AT)) for side in (self.old, self.new))
+        return [_joined(side, 3) for side in differences(*words)]
 
     @property
     def calls(self) -> list[list[Marked]]:
@@ -76,9 +78,15 @@ class Changed(NamedTuple):
         return [list(reasons(side.result)) if side.result else [] for side in (self.old, self.new)]
 
 
-def _joined(words: Marked) -> Marked:
-    runs = itertools.groupby(words, lambda word: word[1])
-    return [("".join(text for text, _ in group), differs) for differs, group in runs]
+def _joined(words: Marked, least: int = 1) -> Marked:
+    """Fewer than `least` words that two differences have between them are alike by chance."""
+    runs = [(differs, [text for text, _ in run]) for differs, run in itertools.groupby(words, lambda word: word[1])]
+    pieces = (
+        ("".join(texts), differs or (len(texts) < least and 0 < index < len(runs) - 1))
+        for index, (differs, texts) in enumerate(runs)
+    )
+    merged = itertools.groupby(pieces, lambda piece: piece[1])
+    return [("".join(text for text, _ in group), differs) for differs, group in merged]
 
 
 def _changes(comparison: Comparison) -> list[tuple[str, Pair]]:
@@ -108,25 +116,22 @@ def _trials(side: Side, cases: Collection[str]) -> dict[str, list[Result]]:
 
 
 def _attempt(store: Store, side: Side, case: str, trials: list[Result], wanted: str) -> Attempt:
-    if not trials:
+    if not (trials and side.run):
         example = side.baseline.examples.get(case, {})
         return Attempt(None, example.get("output", ""), example.get("tools", []))
     result = min(trials, key=lambda result: result.status != wanted)
     trace = store.chunks.trace(result.trace_id).trace
     calls = list(map(_call_text, trace.tool_calls[:_CALLS]))
-    return Attempt(result, result.error or as_text(result.output), calls, trace)
+    return Attempt(StoredTrace(trace, side.run.record, result), result.error or as_text(result.output), calls)
 
 
-def _why(failed: Attempt, side: Side, passed: Attempt, other: Side) -> Diagnosis | None:
-    if not (side.run and failed.result and failed.trace):
+def _why(was: Attempt, old: Side, now: Attempt) -> Diagnosis | None:
+    if not (now.stored and now.result):
         return None
-    passing = []
-    if passed.result and passed.trace:
-        if Subject(passed.trace, (), passed.result).steps_known:
-            passing = [Passing(other.name, calls_of(passed.trace), passed.result.output, passed.trace.id)]
-    elif example := other.baseline.examples.get(failed.result.case):
-        passing = [Passing.kept(other.name, example)]
-    return diagnose(Subject(failed.trace, failed.result.verdicts, failed.result, side.run.record.kinds), passing)
+    if was.stored:
+        return explain_against(now.stored, as_passing(was.stored))
+    example = old.baseline.examples.get(now.result.case)
+    return explain_against(now.stored, Passing.kept(old.name, example) if example else None)
 
 
 def _sides(store: Store, old: str, new: str) -> tuple[Side, Side]:
@@ -163,7 +168,7 @@ def compare(request: Request) -> Response:
             fell = kind in ("broken", "worse")
             was = _attempt(store, old, pair.case, before_trials[pair.case], "pass" if fell else "fail")
             now = _attempt(store, new, pair.case, after_trials[pair.case], "fail" if fell else "pass")
-            changed.append(Changed(kind, pair, was, now, _why(now, new, was, old) if fell else None))
+            changed.append(Changed(kind, pair, was, now, _why(was, old, now) if fell else None))
     ids = [side.run.record.id if side.run else BASELINE for side in (old, new)]
     choices = [record for index, record in enumerate(records) if index < _CHOICES or record.id in ids]
     return page(request, "compare.html", records=choices, chosen=ids, compared=compared, part=part, changed=changed)

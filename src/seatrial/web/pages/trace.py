@@ -13,6 +13,7 @@ from seatrial.store.chunks import StoredTrace
 from seatrial.tracing.dialects import native
 from seatrial.values import as_text, shorten
 from seatrial.web.pages.capturing import capture_into, known_suites
+from seatrial.web.pages.contrast import as_passing, explain_against
 from seatrial.web.pages.links import Part
 from seatrial.web.pages.rendering import page, route
 from seatrial.web.pages.runs import run_named
@@ -38,11 +39,13 @@ def _step(stored: StoredTrace, span_id: str) -> Span:
     return span
 
 
-def _why(store: Store, stored: StoredTrace) -> Diagnosis | None:
-    """None where nothing seems wrong."""
+def _why(store: Store, stored: StoredTrace, against: str | None) -> Diagnosis | None:
+    """None where nothing seems wrong. A comparison names the passing trial that it went by."""
     if stored.result and stored.result.status == "pass" and all(item.status != "fail" for item in stored.verdicts):
         return None
-    found = explain_trace(store, stored)
+    other = store.chunks.find(against) if against else None
+    alike = other and other.result and stored.result and other.result.case == stored.result.case
+    found = explain_against(stored, as_passing(other)) if other and alike else explain_trace(store, stored)
     return None if found.cause == "unknown" and not found.failed and stored.trace.status == "ok" else found
 
 
@@ -67,7 +70,7 @@ def trace(request: Request, captured: Captured | None = None) -> Response:
     with indexed(request) as (store, _):
         stored = _stored(store, request.path_params["id"], asked.get("run"))
         siblings = list(store.results(stored.run.id, stored.result.case)) if stored.run and stored.result else []
-        why, suites = _why(store, stored), known_suites(store)
+        why, suites = _why(store, stored, asked.get("against")), known_suites(store)
     step = _step(stored, asked["step"]) if asked.get("step") else _first_to_see(stored, why)
     rows = list(walk(stored.trace))
     position = next(index for index, (_, span) in enumerate(rows) if span is step)
