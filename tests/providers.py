@@ -56,6 +56,9 @@ class Loopback:
             def do_POST(self):
                 owner.respond(self, json.loads(self.rfile.read(int(self.headers["content-length"]))))
 
+            def do_GET(self):
+                owner.respond(self, None)
+
             def send(self, status, content, kind="application/json", headers=None):
                 data = (content if isinstance(content, str) else json.dumps(content)).encode()
                 self.send_response(status)

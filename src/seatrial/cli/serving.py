@@ -15,7 +15,9 @@ from seatrial.errors import SeatrialError
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=4318, show_default=True, metavar="N", help="For HTTP.")
 @click.option("--grpc-port", type=click.IntRange(0, 65535), metavar="N", help="For gRPC; 0 for none.  [default: 4317]")
-@click.option("--forward", metavar="URL", help="Pass traces and metrics on to this OTLP endpoint.")
+@click.option(
+    "--forward", metavar="URL", help="Pass traces and metrics on to an OTLP endpoint, or a preset: langfuse, ..."
+)
 @click.option(
     "--forward-header", multiple=True, metavar="NAME=VALUE", help="For that endpoint. ${VARIABLE} hides a secret."
 )
@@ -51,7 +53,9 @@ def _destination(url: str | None, headers: Sequence[str]) -> Any:
     if not all("=" in header for header in headers):
         raise SeatrialError("write --forward-header as NAME=VALUE.")
     pairs = (header.partition("=") for header in headers)
-    return Destination(url, {name.strip(): from_environment(value.strip()) for name, _, value in pairs}, compress=True)
+    return Destination(
+        url, {name.strip().casefold(): from_environment(value.strip()) for name, _, value in pairs}, compress=True
+    )
 
 
 def _retention(age: str | None) -> float | None:

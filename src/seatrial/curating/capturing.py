@@ -14,6 +14,7 @@ from seatrial.model.cases import id_from
 from seatrial.model.spans import Span, Trace
 from seatrial.store import Store
 from seatrial.store.chunks import StoredTrace
+from seatrial.store.upkeep import CAPTURED
 from seatrial.suites.places import shown
 from seatrial.tracing.dialects import genai, native
 from seatrial.tracing.messages import has_turns, spoken
@@ -65,7 +66,7 @@ def capture(
     done = append_cases(into, cases)
     added = {cases[index]["origin"]: case for index, case in done.added.items()}
     for trace_id in added:
-        store.records.put("captured", trace_id, str(Path(into).absolute()))
+        store.records.put(CAPTURED, trace_id, str(Path(into).absolute()))
     skipped += [
         Skipped(cases[index]["origin"], f"it repeats the case {twin}", twin) for index, twin in done.duplicates.items()
     ]

@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from seatrial.errors import SeatrialError, describe
 from seatrial.exporting.encoding import encode_spans
+from seatrial.exporting.presets import preset_named
 from seatrial.model.spans import RawSpan, Refused
 from seatrial.values import cut, quote
 
@@ -37,7 +38,7 @@ class RejectedError(Exception):
 
 
 class Destination:
-    """`url` is the base to which `/v1/traces` is added, unless it ends so already, or is `exact`."""
+    """`url` is a preset's name, or the base to which `/v1/traces` is added unless it ends so or is `exact`."""
 
     def __init__(
         self,
@@ -49,6 +50,10 @@ class Destination:
         timeout: float = 10,
         certificate: str | None = None,
     ) -> None:
+        self._preset = preset_named(url) if url.isalpha() else None
+        if self._preset:
+            url = self._preset.url
+            headers = {**{name: value for name, value in self._preset.headers.items() if value}, **headers}
         try:
             parts = urlsplit(url)
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -77,8 +82,11 @@ class Destination:
         """For a forked child, which must not talk over its parent's."""
         self._client = None
 
-    def send_spans(self, spans: Sequence[RawSpan], *, shortened: bool = False) -> Refused:
+    def send_spans(self, spans: Sequence[RawSpan]) -> Refused:
         """What the backend will never take is returned. Raises UnreachableError, or RejectedError for all of them."""
+        return self._send([*map(self._preset.dress, spans)] if self._preset else spans)
+
+    def _send(self, spans: Sequence[RawSpan], *, shortened: bool = False) -> Refused:
         body = encode_spans(spans)
         try:
             if len(body) <= _REQUEST_BYTES or len(spans) == 1:
@@ -89,8 +97,8 @@ class Destination:
             if shortened:
                 return Refused(1, str(error))
         if len(spans) == 1:
-            return self.send_spans([_shortened(spans[0])], shortened=True)
-        return self.send_spans(spans[: len(spans) // 2]).and_also(*self.send_spans(spans[len(spans) // 2 :]))
+            return self._send([_shortened(spans[0])], shortened=True)
+        return self._send(spans[: len(spans) // 2]).and_also(*self._send(spans[len(spans) // 2 :]))
 
     def post(self, signal: Signal, body: bytes) -> bytes:
         if self._client is None:

@@ -57,7 +57,7 @@ class Session:
         self._ids = ("", "")
         self._now = self.start = 0
         self._name = "managed agent"
-        self._asked = self._answer = self._error = ""
+        self._asked = self.answer = self.error = ""
         self._unsent: list[Message] = []
         self._requests: dict[str, _Open] = {}
         self._tools: dict[str, _Open] = {}
@@ -96,11 +96,11 @@ class Session:
         attributes = {
             native.KIND: "agent",
             native.INPUT: self._asked or None,
-            native.OUTPUT: self._answer or None,
+            native.OUTPUT: self.answer or None,
             native.STOPPED: self._ending,
             identity.SESSION: self._session_id,
         }
-        root = self._span(_Open({}, self.start), self._name, attributes, self._error or None)
+        root = self._span(_Open({}, self.start), self._name, attributes, self.error or None)
         return [*spans, root._replace(span_id=self._ids[1], parent_id=None)]
 
     def _status(self, kind: str, event: SessionEvent) -> Iterator[RawSpan]:
@@ -108,12 +108,12 @@ class Session:
             self._name = as_text(event.get("agent_name") or self._name)
         elif kind == "status_idle":
             self._ending = as_text(at(event, "stop_reason.type"))
-            self._error = self._error or (self._ending if self._ending in _BAD_ENDINGS else "")
+            self.error = self.error or (self._ending if self._ending in _BAD_ENDINGS else "")
             yield from self._settled_call(self._ending)
         elif kind == "error":
             cause = f"{at(event, 'error.type')}: {at(event, 'error.message')}"
             final = at(event, "error.retry_status.type") != "retrying"
-            self._error = cause if final else self._error
+            self.error = cause if final else self.error
             yield self._span(
                 _Open(event, self._now), "session.error", {native.KIND: "other", native.OUTPUT: cause}, None
             )
@@ -121,8 +121,8 @@ class Session:
     def _said(self, family: str, kind: str, event: SessionEvent) -> Iterator[RawSpan]:
         reply = (next(reversed(self._requests.values()), None) or self._last_call or _Open({}, 0)).reply
         if kind == "message" and family == "agent":
-            self._answer = _text(event)
-            reply["content"] = "\n".join(filter(None, (reply["content"], self._answer)))
+            self.answer = _text(event)
+            reply["content"] = "\n".join(filter(None, (reply["content"], self.answer)))
         elif kind in ("message", "define_outcome"):
             said = _text(event) or as_text(event.get("description", ""))
             self._unsent.append({"role": family, "content": said})

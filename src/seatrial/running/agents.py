@@ -16,9 +16,10 @@ from seatrial.loading import load_object
 from seatrial.processes import find_program, run_program
 from seatrial.running.answers import finished
 from seatrial.running.endpoint import AgentError, Endpoint
+from seatrial.running.managed import GRACE_SECONDS, Managed
 from seatrial.running.versions import code_version
 from seatrial.sdk.decorators import TOOL_MARK
-from seatrial.suites.agents import AgentSettings, CommandAgent, FunctionAgent
+from seatrial.suites.agents import AgentSettings, CommandAgent, FunctionAgent, ManagedAgent
 from seatrial.validation import from_environment
 from seatrial.values import as_text, digest, jsonable
 
@@ -39,6 +40,8 @@ class Agent:
     """It returns (answer, trace)."""
     declares_tools: bool = False
     in_process: bool = False
+    grades_outcomes: bool = False
+    """A case with an outcome is given to it whole, as an Assignment."""
 
 
 def make_agent(settings: AgentSettings, folder: Path, timeout: float) -> Agent:
@@ -46,6 +49,9 @@ def make_agent(settings: AgentSettings, folder: Path, timeout: float) -> Agent:
         return _function_agent(settings, folder)
     if isinstance(settings, CommandAgent):
         return _command_agent(settings, folder, timeout)
+    if isinstance(settings, ManagedAgent):
+        call, version = Managed(settings, timeout), digest(jsonable(settings))
+        return Agent(settings.managed_agent, version, call, grace=GRACE_SECONDS, grades_outcomes=True)
     name = settings.url.partition("?")[0].rpartition("@")[2]
     version = digest(jsonable([name, settings.body, settings.output]))
     return Agent(name, version, Endpoint(settings, timeout), grace=settings.otlp_wait + 1)

@@ -18,6 +18,7 @@ from seatrial.running.answers import read_answer
 from seatrial.running.dialogues import Dialogue, Record, conversation
 from seatrial.running.endpoint import AgentError, Timed
 from seatrial.running.loops import HeldUpError, Loops
+from seatrial.running.managed import Assignment
 from seatrial.running.outcomes import OutcomeLoop
 from seatrial.running.pool import Call, Outcome, Steps, TimedOut
 from seatrial.running.replaying import replay_fault
@@ -95,7 +96,11 @@ class Attempts:
             recording, start, kept = self._capture.start(), time.time_ns(), Record()
             if case.replay is not None:
                 recording.play(Replay(case.replay, self._plan.suite.live_tools))
-            if case.outcome or case.is_conversation:
+            if (goal := case.outcome) and self._agent.grades_outcomes:
+                criteria = [item.criterion for item in self._plan.criteria(goal)]
+                work = Assignment(case.input, goal.description, criteria, goal.max_iterations, kept)
+                turns = [(yield from self._turn(work, recording.context, alone))]
+            elif case.outcome or case.is_conversation:
                 turns = yield from self._talk(self._dialogue(case, kept), recording.context, alone)
             else:
                 turns = [(yield from self._turn(case.input, recording.context, alone))]

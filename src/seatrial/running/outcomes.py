@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -85,7 +85,7 @@ class OutcomeLoop:
                 self._end(Round("interrupted", why, None, Verdict.of(False, why)))
                 raise
             finally:
-                kept.verdict = self._verdict()
+                kept.verdict = outcome_verdict(self.rounds)
             asked = _with_feedback(self._given, self.rounds[-1])
 
     def _graded(self, output: Any) -> Round:
@@ -129,20 +129,21 @@ class OutcomeLoop:
         self._mark("end", {"result": ended.result, "explanation": ended.explanation, "usage": ended.verdict.usage})
         self.rounds.append(ended)
 
-    def _verdict(self) -> Verdict:
-        last, count = self.rounds[-1], len(self.rounds)
-        details: dict[str, Any] = {**(last.verdict.details or {}), "rounds": [item.result for item in self.rounds]}
-        if last.verdict.status != "error":
-            won = int(last.result == "satisfied")
-            details["rates"] = {"outcome_first_try": [won * (count == 1), 1], "outcome_final": [won, 1]}
-        return replace(
-            last.verdict,
-            check=OUTCOME,
-            dimension="completion",
-            reason=f"{last.result} after {plural(count, 'round')}: {last.explanation}",
-            usage=Outcome(tuple(self.rounds)).usage,
-            details=details,
-        )
+
+def outcome_verdict(rounds: Sequence[Round]) -> Verdict:
+    last, count = rounds[-1], len(rounds)
+    details: dict[str, Any] = {**(last.verdict.details or {}), "rounds": [item.result for item in rounds]}
+    if last.verdict.status != "error":
+        won = int(last.result == "satisfied")
+        details["rates"] = {"outcome_first_try": [won * (count == 1), 1], "outcome_final": [won, 1]}
+    return replace(
+        last.verdict,
+        check=OUTCOME,
+        dimension="completion",
+        reason=f"{last.result} after {plural(count, 'round')}: {last.explanation}",
+        usage=Outcome(tuple(rounds)).usage,
+        details=details,
+    )
 
 
 def _with_feedback(given: Any, last: Round) -> Any:

@@ -11,7 +11,7 @@ from seatrial.errors import SeatrialError
 if TYPE_CHECKING:
     from seatrial.exporting.destination import Destination
 
-ENDPOINT, STORE = "SEATRIAL_ENDPOINT", "SEATRIAL_STORE"
+ENDPOINT, KEY, STORE = "SEATRIAL_ENDPOINT", "SEATRIAL_API_KEY", "SEATRIAL_STORE"
 
 
 def _otlp(name: str) -> str | None:
@@ -32,11 +32,14 @@ def destination(endpoint: str | None, headers: Mapping[str, str] | None, *, stan
         timeout = float(_otlp("TIMEOUT") or 10)
     except ValueError:
         raise SeatrialError("OTEL_EXPORTER_OTLP_TIMEOUT must be a number.") from None
-    # The standard headers hold the key of the standard endpoint, which no other may see.
+    # A key in the environment goes only to the endpoint that is named beside it.
     shared = from_standard or not _otlp("ENDPOINT")
+    given = dict(parse_env_headers(_otlp("HEADERS") or "", liberal=True)) if shared and "://" in url else {}
+    if url == os.environ.get(ENDPOINT) and (key := os.environ.get(KEY, "").strip()):
+        given["authorization"] = f"Bearer {key}"
     return Destination(
         url,
-        {**(parse_env_headers(_otlp("HEADERS") or "", liberal=True) if shared else {}), **(headers or {})},
+        {**given, **{name.casefold(): value for name, value in (headers or {}).items()}},
         exact=from_standard and bool(os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")),
         compress=_otlp("COMPRESSION") == "gzip",
         timeout=timeout / 1000 if timeout >= 100 else timeout,  # The standard says milliseconds; Python's SDK, seconds.

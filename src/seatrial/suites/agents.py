@@ -1,6 +1,6 @@
 """The ways in which a suite can name its agent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -45,9 +45,30 @@ class HttpAgent:
     """The most seconds to wait for them after each answer."""
 
 
-AgentSettings = FunctionAgent | CommandAgent | HttpAgent
+@options
+class ManagedAgent:
+    """An agent that Anthropic runs. Each trial is a new session."""
 
-_KINDS: dict[str, Callable[..., AgentSettings]] = {"function": FunctionAgent, "command": CommandAgent, "url": HttpAgent}
+    managed_agent: Phrase
+    """Its id."""
+    environment: Phrase
+    """The id of the environment that its sessions run in."""
+    session: dict[str, Any] = Field(default_factory=dict)
+    """More for the request that creates a session, such as `resources` or `budget`."""
+
+
+AgentSettings = FunctionAgent | CommandAgent | HttpAgent | ManagedAgent
+
+AGENT_KINDS: dict[str, type[AgentSettings]] = {
+    "function": FunctionAgent,
+    "command": CommandAgent,
+    "url": HttpAgent,
+    "managed_agent": ManagedAgent,
+}
+
+
+def is_managed(written: Any) -> bool:
+    return isinstance(written, Mapping) and "managed_agent" in map(key_name, written)
 
 
 def agent_settings(written: Any) -> AgentSettings:
@@ -58,7 +79,8 @@ def agent_settings(written: Any) -> AgentSettings:
     if not isinstance(written, Mapping):
         return FunctionAgent(function=written)
     for key in written:
-        if kind := _KINDS.get(key_name(key)):
+        if kind := AGENT_KINDS.get(key_name(key)):
             return build(kind, written)
     first = str(next(iter(written), ""))
-    raise InvalidValueError(f"an agent has a 'function', a 'command' or a 'url'. {suggest(first, _KINDS)}", first)
+    kinds = "a 'function', a 'command', a 'url' or a 'managed_agent'"
+    raise InvalidValueError(f"an agent has {kinds}. {suggest(first, AGENT_KINDS)}", first)

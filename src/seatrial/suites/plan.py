@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from seatrial.checks.base import Surroundings
 from seatrial.checks.catalog import IMPLIED, Check, make_check, split_check
+from seatrial.checks.criteria import Criterion, read_criteria
 from seatrial.checks.judged import NO_JUDGE, Judged
 from seatrial.checks.rubric import Rubric
 from seatrial.checks.tools import Tools
@@ -15,6 +16,7 @@ from seatrial.judges.judge import Judge, ReplyCache, judge_settings
 from seatrial.judges.panel import Panel, panel_settings
 from seatrial.model.cases import Case
 from seatrial.model.dialogues import OutcomeGoal, SimulatedUser
+from seatrial.suites.agents import is_managed
 from seatrial.suites.authorship import MODEL_WRITTEN
 from seatrial.suites.columns import Notify
 from seatrial.suites.places import Place
@@ -47,6 +49,8 @@ class Plan:
         self._surroundings = Surroundings(suite.folder, bool(self._members), lambda: self.panel, notify, read_document)
         self.judged: dict[str, str] = {}
         """The checks that some case puts to the judge, each with the version of its prompt and judge."""
+        self._platform_grades = all(map(is_managed, suite.variants.values() if suite.variants else [suite.agent]))
+        self._criteria: dict[str, list[Criterion]] = {}
         self._players: dict[str, Judge] = {}
         self._built: dict[str, Check] = {}
         self._places: dict[Check, Place] = {}
@@ -86,6 +90,15 @@ class Plan:
         assert isinstance(grader, Rubric)
         self.judged["outcome"] = grader.judge_version()
         return grader
+
+    def criteria(self, goal: OutcomeGoal) -> list[Criterion]:
+        if (key := repr(goal.rubric)) not in self._criteria:
+            self._criteria[key] = read_criteria(goal.rubric, self._surroundings)
+        return self._criteria[key]
+
+    def _grading(self, goal: OutcomeGoal) -> Any:
+        """What an outcome's verdict depends on. Where Anthropic grades, the suite needs no judge."""
+        return self.criteria(goal) if self._platform_grades else self.grader(goal).prepare()
 
     def player(self, user: SimulatedUser) -> Judge:
         """The model that plays a case's user."""
@@ -152,7 +165,7 @@ class Plan:
     def _prepare_dialogue(self, case: Case, place: Place) -> None:
         try:
             if case.outcome:
-                self.grader(case.outcome)
+                self._grading(case.outcome)
             if case.user:
                 self.player(case.user)
         except InvalidValueError as error:
@@ -191,7 +204,7 @@ class Plan:
         if case.metadata.keys() - {MODEL_WRITTEN} and any(check.kind == "python" for check in checks):
             content["metadata"] = {key: value for key, value in fields["metadata"].items() if key != MODEL_WRITTEN}
         if case.outcome:
-            content["criteria"] = jsonable(self.grader(case.outcome).prepare())
+            content["criteria"] = jsonable(self._grading(case.outcome))
         return digest(content)
 
     def review(self, planned: Sequence[Planned]) -> None:

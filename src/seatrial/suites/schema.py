@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from seatrial.checks.catalog import BUILT_INS, TAKE_MAPPINGS
 from seatrial.judges.judge import JudgeSettings
 from seatrial.model.cases import ALIASES, Case
-from seatrial.suites.agents import CommandAgent, FunctionAgent, HttpAgent
+from seatrial.suites.agents import AGENT_KINDS
 from seatrial.suites.evalsets.reader import CasesFile
 from seatrial.suites.suite import Suite
 
@@ -23,7 +23,7 @@ def _one_or_many(*forms: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def suite_schema() -> dict[str, Any]:
-    classes = (Suite, Case, JudgeSettings, FunctionAgent, CommandAgent, HttpAgent, CasesFile, *BUILT_INS.values())
+    classes = (Suite, Case, JudgeSettings, *AGENT_KINDS.values(), CasesFile, *BUILT_INS.values())
     _, schema = TypeAdapter.json_schemas([(cls, "validation", TypeAdapter(cls)) for cls in classes])
     definitions: dict[str, Any] = schema["$defs"]
 
@@ -34,7 +34,7 @@ def suite_schema() -> dict[str, Any]:
         forms[name] = {"description": own["description"], "anyOf": [_ref(cls.__name__), *short, {"type": "null"}]}
     one_check = {"type": "object", "properties": forms, "additionalProperties": False, "maxProperties": 1}
     definitions["Check"] = {"anyOf": [{"enum": list(BUILT_INS)}, one_check]}
-    definitions["Agent"] = {"anyOf": [_TEXT, _ref("FunctionAgent"), _ref("CommandAgent"), _ref("HttpAgent")]}
+    definitions["Agent"] = {"anyOf": [_TEXT, *(_ref(kind.__name__) for kind in AGENT_KINDS.values())]}
 
     case, suite = definitions["Case"], definitions.pop("Suite")
     case["properties"] |= {alias: case["properties"][name] for alias, name in ALIASES.items()}

@@ -8,6 +8,7 @@ import logging
 import socket
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.applications import Starlette
@@ -83,6 +84,13 @@ def serve(settings: Serving) -> None:
         if settings.forward:
             from seatrial.serving.forwarding import Forwarder
 
+            target = urlsplit(settings.forward.name)
+            if target.port == listener.getsockname()[1] and (
+                is_loopback(target.hostname) or target.hostname == settings.host
+            ):
+                raise SeatrialError(
+                    f"--forward: {settings.forward.name} is this server. Give it the other tool's address."
+                )
             running.callback(Forwarder(backend, settings.forward).stop, _STOP_SECONDS)
             log.info("Forwarding to %s", settings.forward.name)
         for watch in settings.watches:
