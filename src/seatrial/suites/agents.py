@@ -1,6 +1,6 @@
 """The ways in which a suite can name its agent."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -59,7 +59,7 @@ class ManagedAgent:
 
 AgentSettings = FunctionAgent | CommandAgent | HttpAgent | ManagedAgent
 
-AGENT_KINDS: dict[str, type[AgentSettings]] = {
+AGENT_KINDS: dict[str, Callable[..., AgentSettings]] = {
     "function": FunctionAgent,
     "command": CommandAgent,
     "url": HttpAgent,

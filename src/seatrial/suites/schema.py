@@ -23,7 +23,7 @@ def _one_or_many(*forms: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def suite_schema() -> dict[str, Any]:
-    classes = (Suite, Case, JudgeSettings, *AGENT_KINDS.values(), CasesFile, *BUILT_INS.values())
+    classes: tuple[Any, ...] = (Suite, Case, JudgeSettings, *AGENT_KINDS.values(), CasesFile, *BUILT_INS.values())
     _, schema = TypeAdapter.json_schemas([(cls, "validation", TypeAdapter(cls)) for cls in classes])
     definitions: dict[str, Any] = schema["$defs"]
 
