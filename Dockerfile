@@ -2,6 +2,7 @@
 FROM python:3.13-slim
 COPY pyproject.toml README.md LICENSE /source/
 COPY src /source/src
+COPY examples /source/examples
 RUN pip install --no-cache-dir "/source[grpc,clickhouse]" && rm -r /source \
     && useradd --system --create-home --home-dir /data seatrial
 USER seatrial

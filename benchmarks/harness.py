@@ -29,6 +29,7 @@ QUIET = {
     "TQDM_DISABLE": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # Idle workers, whose CPU time is no part of receiving.
 }
 
 

@@ -10,6 +10,7 @@ import pytest
 from serving import PROTOBUF, Server, agent, capture, captures, chat, until
 from starlette.testclient import TestClient
 
+import seatrial
 from seatrial.exporting.encoding import encode_spans
 from seatrial.pii import find
 from seatrial.serving.backend import Backend
@@ -178,3 +179,11 @@ def test_a_store_that_cannot_be_read_is_no_reason_to_drop_spans(clickhouse):
             clickhouse.down = False
         assert send(server, bearer(secret), agent(2)) == 200
     assert "hunter2" not in server.log
+
+
+def test_a_label_is_signed_with_the_keys_name(client, project):
+    run = seatrial.evaluate(project.suite("def answer(x): return x", [{"input": 1, "reference": 1}], checks="equals"))
+    form = {"run": run.id, "trial": run.results[0].trace_id, "label": "fail"}
+    assert client.post("/review", data=form, headers=bearer(key("write", name="Bo"))).status_code == 303
+    with Store() as store:
+        assert [(label.value, label.author) for label in store.all_labels()] == [("fail", "Bo")]

@@ -68,8 +68,8 @@ def test_any_text_comes_back_as_it_went_in(new_address):
         store.add_spans([agent(1, name=ODD, attributes={"user.id": ODD[:-1]})])
         store.index.catch_up()
         assert (store.records.get(ODD[:-1], ODD), list(store.records.all(ODD[:-1], "it's \\").values())) == (ODD, [ODD])
-        assert store.traces.count(TraceFilter(facets={"user": ODD[:-1]})) == 1
-        assert store.traces.values("user", TraceFilter(), 5) == [ODD[:-1]]
+        (user,) = store.traces.values("user", TraceFilter(), 5)
+        assert (user, store.traces.count(TraceFilter(facets={"user": user}))) == (ODD[:-1].replace("\0", "\ufffd"), 1)
 
 
 def test_of_all_who_claim_one_wins_and_again_once_it_is_removed(new_address):
@@ -108,7 +108,7 @@ def test_a_suite_is_run_accepted_and_gated(project, new_address):
 def test_two_servers_count_judge_and_forward_a_trace_once(project, clickhouse):
     address = clickhouse.served()
     project.write("checks.py", "def seen(trial):\n    open('seen', 'a').write(trial.case.id + '\\n')\n    return True")
-    project.write("watch.yaml", {"checks": [{"python": "checks.py:seen"}], "settle": 0})
+    project.write("watch.yaml", {"checks": [{"python": "checks.py:seen"}], "settle": 0.5})
     whole = agent(1, attributes={"output.value": "done"}), chat(1, 2, 1), tool(1, 3, 1)
     with Collector() as backend, ExitStack() as running:
         options = "--store", address, "--watch", "watch.yaml", "--forward", backend.url

@@ -151,8 +151,7 @@ ASKED = {"role": "user", "content": "Hi"}
     [
         ({"role": "agent", "content": "secret"}, "message 2 has the unknown role 'agent'"),
         ({"role": "assistant", "text": "secret"}, "message 2 has no 'content'"),
-        ({"role": "assistant", "content": [{"type": "tool-call", "toolName": "wipe"}]}, "message 2 .* cannot be read"),
-        ({"role": "assistant", "content": [{"toolUse": {"name": "wipe"}}]}, "message 2 .* cannot be read"),
+        ({"role": "assistant", "content": [{"type": "tool-call", "tool": "wipe"}]}, "message 2 .* cannot be read"),
         ({"role": "assistant", "content": "", "toolCalls": [{"name": "wipe"}]}, "message 2 .* cannot be read"),
         ({"role": "assistant", "tool_calls": [{"tool": "wipe"}]}, "message 2 .* cannot be read"),
         ({"type": "bot", "content": "secret"}, "message 2 has no 'role'"),
@@ -163,6 +162,13 @@ def test_a_message_that_would_be_misread_is_refused(project, message, cause):
     path = project.write("t.jsonl", "\n" + json.dumps({"messages": [ASKED, message]}))
     with pytest.raises(SeatrialError, match=f"t.jsonl:2: {cause}"):
         list(read_transcripts([path], print, {}))
+
+
+@pytest.mark.parametrize("part", [{"type": "tool-call", "toolName": "wipe"}, {"toolUse": {"name": "wipe"}}])
+def test_vercels_and_bedrocks_tool_calls_are_seen(project, part):
+    path = project.write("t.jsonl", json.dumps({"messages": [ASKED, {"role": "assistant", "content": [part]}]}))
+    (transcript,) = read_transcripts([path], print, {})
+    assert transcript.trial.messages[1]["tool_calls"][0]["name"] == "wipe"
 
 
 def test_the_users_messages_alone_say_nothing_about_tools(project):

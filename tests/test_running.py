@@ -303,7 +303,7 @@ def test_an_endpoint_gets_the_body_and_headers_and_keeps_its_secret(project, mon
 
     assert [result.status for result in run.results] == ["pass", "fail"]
     assert run.results[1].error == 'the endpoint answered 500: "rejected Bearer ${TOKEN}"'
-    assert b"very-secret" not in run.store.read_bytes()
+    assert b"very-secret" not in run.store.file.read_bytes()
 
 
 def test_filters_choose_cases_and_refuse_what_matches_nothing():

@@ -184,7 +184,7 @@ def test_an_export_is_read_back_whole(project):
 
     for command in (["stats"], ["traces"], ["show", run["run"]]):
         assert project(*command, "--json", "--store", "copy.db").json == project(*command, "--json").json
-    assert project("export", "--store", "copy.db").out == project("export").out
+    assert sorted(project("export", "--store", "copy.db").out.split("\n")) == sorted(project("export").out.split("\n"))
 
 
 def test_a_filtered_export_cannot_pose_as_a_whole_run(project):

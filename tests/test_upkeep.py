@@ -2,13 +2,16 @@
 
 import random
 import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
+import httpx2
 import pytest
-from serving import HOUR, NOW, Server, agent, chat, until
+from serving import HOUR, NOW, PROTOBUF, Server, agent, chat, until
 
 import seatrial
+from seatrial.exporting.encoding import encode_spans
 from seatrial.model.filters import TraceFilter
 from seatrial.model.spans import Rating
 from seatrial.reports.stats import read_stats
@@ -174,3 +177,20 @@ def test_a_copy_that_loses_spans_says_so(monkeypatch):
             copying.copy(source, target, lambda done, total: None)
         monkeypatch.undo()
         assert copying.copy(source, target, lambda done, total: None)[1].traces == 3
+
+
+def test_a_server_that_is_stopped_finishes_the_request_that_it_has_begun():
+    body = encode_spans(trace(1))
+
+    def slowly():
+        yield body[:10]
+        server.get("/api/stats")  # By now it has read the other request's headers.
+        server.process.terminate()
+        time.sleep(1)
+        yield body[10:]
+
+    with Server() as server:
+        assert httpx2.post(f"{server.url}/v1/traces", content=slowly(), headers=PROTOBUF).status_code == 200
+        assert server.process.wait(30) == 0
+    with Store() as store:
+        assert numbers(store) == [1]

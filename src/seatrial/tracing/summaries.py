@@ -60,7 +60,8 @@ def summarise(trace: Trace, trial: TrialOf | None) -> TraceSummary:
         "input": _preview(asked),
         "output": _preview(answered),
     }
-    return TraceSummary(listing, sorted(facets), measures)
+    # SQLite's JSON functions end a text at a NUL, which would make two users one.
+    return TraceSummary(listing, sorted({facet.replace("\0", "\ufffd") for facet in facets}), measures)
 
 
 def _preview(value: Any) -> str:

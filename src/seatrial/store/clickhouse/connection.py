@@ -62,6 +62,8 @@ class Connection:
                 self._client = clickhouse_connect.get_client(**given, settings=_SETTINGS | quorum)
         except ImportError as error:
             raise missing_extra("this store", "chdb" if self.embedded else "clickhouse") from error
+        except (TypeError, ValueError) as error:
+            raise SeatrialError(f"{location}: clickhouse-connect refuses one of: {', '.join(options)}.") from error
         self._offset, self._offset_until = 0, 0.0
 
     def close(self) -> None:
