@@ -24,6 +24,11 @@ from seatrial.tracing.ratings import rating_span
 from seatrial.web import app, vendors
 
 RELEASED = Path(__file__).parent.absolute() / "released"
+# Without an underscore only because other modules use them. The manual names none of them.
+INTERNAL = {
+    *("is_conversation", "written", "judging", "read", "record", "store", "summary"),
+    *("baseline_path", "folder", "path", "place", "title", "replies_in"),
+}
 AGENT = """
     import seatrial
 
@@ -56,7 +61,8 @@ def _python():
             yield from _parameters(name, thing) if name != "Run" else ()
         if inspect.isclass(thing) and not issubclass(thing, Exception):
             fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
-            yield from (f"python {name}.{member}" for member in {*fields, *vars(thing)} if member[0] != "_")
+            members = {*fields, *vars(thing)} - (INTERNAL if name != "span" else set())
+            yield from (f"python {name}.{member}" for member in members if member[0] != "_")
 
 
 def _commands(path, command):
