@@ -401,3 +401,8 @@ def test_a_dead_cache_shows_where_prompts_differ_and_what_that_costs():
 )
 def test_a_cache_that_is_not_dead(calls):
     assert findings(calls) == {}
+
+
+def test_a_trace_that_was_not_timed_is_no_part_of_the_latency(stats_of):
+    stats = stats_of([agent(1, seconds=0), agent(2, seconds=0), agent(3, seconds=4)])
+    assert (stats["traces"], stats["latency"]["p50"]) == (3, 4)

@@ -39,12 +39,14 @@ def summarise(trace: Trace, trial: TrialOf | None) -> TraceSummary:
     root, status = trace.root, trace.status
     name = trial.suite if trial else root.name[:_LONGEST_NAME]
     whole = {"n": 1, "spans": len(trace.spans), "steps": trace.steps, **({"errors": 1} if status == "error" else {})}
-    measures: Measures = {"trace:": (whole, [round(trace.seconds * 1e6)])}
+    measures: Measures = {"trace:": (whole, [round(trace.seconds * 1e6)] if trace.seconds else [])}
     facets = {f"name={name}", f"status={status}", "source=eval" if trial else "source=production"}
     _measure_steps(trace, name if trial else None, measures, facets)
     _measure_tool_use(trace, measures, facets)
     facets.update(_step_facets(measures))
     failed = measure_ratings([*trace.ratings, *(trial.ratings if trial else ())], measures)
+    if trial:  # Only a crash has this verdict, so its pass rate would always be 0.
+        measures.pop("check:agent", None)
     labels = {"user": trace.user, "session": trace.session, "release": trace.release}
     labels |= {"run": trial.run, "case": trial.case} if trial else {}
     facets.update(f"{facet}={value}" for facet, value in labels.items() if value is not None)
