@@ -67,7 +67,7 @@ def read_span(raw: RawSpan) -> Span:
 
 def _fields(raw: RawSpan) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    for position in sorted({_SPEAKERS[key] for key in raw.attributes if key in _SPEAKERS}):
+    for position in sorted({_SPEAKERS[key] for key in filter(_SPEAKERS.__contains__, raw.attributes)}):
         found = _DIALECTS[position].read(raw)
         kind = found.get("kind", "other")
         if fields and kind != "other" and fields.get("kind") in (None, "other"):
@@ -76,9 +76,8 @@ def _fields(raw: RawSpan) -> dict[str, Any]:
             fields["kind"] = kind
         elif fields and (kind == "model") != (fields.get("kind") == "model"):
             found = {"name": found.get("name")}
-        for name, value in found.items():
-            if value is not None and name not in fields:
-                fields[name] = value
+        given = {name: value for name, value in found.items() if value is not None}
+        fields = given | fields if fields else given
     for name in _NAMES:
         if name in fields and type(fields[name]) is not str:
             fields[name] = as_text(fields[name])
