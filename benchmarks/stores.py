@@ -2,21 +2,28 @@
 
     python benchmarks/stores.py [SPANS...]
 
-By default at one and ten million spans, which takes over an hour and 15 GB of disk. ClickHouse is the embedded engine,
-so its work is counted in the server's CPU time and memory.
+By default at one and ten million spans, which takes over an hour and 15 GB of disk. SQLite is filled by senders, and
+ClickHouse by `seatrial copy`. Each then takes the standard load. ClickHouse is the embedded engine, so its work is
+counted in the server's CPU time and memory. The stores are left in .cache/benchmarks/stores, for profiling.
 """
 
+import itertools
 import json
+import shutil
 import subprocess
 import sys
-import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from harness import ROOT, environment, isolate, machine, report
-from receiver import PORT, get, load, milliseconds, peak_megabytes, serving
+from harness import CACHE, ROOT, environment, isolate, machine, report
+from receiver import PORT, STANDARD, get, load, milliseconds, peak_megabytes, serving
 
+FOLDER = CACHE / "stores"
+SQLITE, CLICKHOUSE = "sqlite.db", f"chdb://{FOLDER}/data"
 WEEK = "the week's stats"
+SEEDS = itertools.count(1)
 
 
 def query_times() -> dict[str, float]:
@@ -36,36 +43,59 @@ def query_times() -> dict[str, float]:
     }
 
 
-def measure(programs: Path, folder: str, store: str, sizes: list[int]) -> dict[str, float]:
-    """Each size adds to the last, over the same week."""
-    sent, times = 0, {}
-    for seed, size in enumerate(sizes):
-        with serving([programs / "seatrial", "serve", "--port", str(PORT), "--store", store], folder) as (pid, _):
-            figures = load(programs, pid, size - sent + 511, seed)
-            sent += figures["sent"]
-            while (stats := json.loads(get("/api/stats")))["backlog"]:
-                pass
-            if stats["spans"] != sent:
-                sys.exit(f"{sent:,} spans were sent, and {stats['spans']:,} are counted")
-            time.sleep(15)  # For merges, and the last hours' totals.
-            times, memory = query_times(), peak_megabytes(pid)
-        asked = [programs / "seatrial", "prune", "--older-than", "1000d", "--dry-run", "--json", "--store", store]
-        stored = json.loads(subprocess.run(asked, cwd=folder, check=True, capture_output=True).stdout)["bytes"]
-        print(f"\n{store.partition(':')[0]} at {sent:,} spans: {figures}")
-        print(f"{stored / sent:.0f} bytes a span, {memory:.0f} MB of memory at most")
-        print("".join(f"{name}: {took:.0f} ms\n" for name, took in times.items()), end="", flush=True)
-    return times
+def server(programs: Path, store: str) -> AbstractContextManager[tuple[int, float]]:
+    return serving([programs / "seatrial", "serve", "--port", str(PORT), "--store", store], FOLDER)
+
+
+def seatrial(programs: Path, *arguments: str) -> bytes:
+    return subprocess.run([programs / "seatrial", *arguments], cwd=FOLDER, check=True, stdout=subprocess.PIPE).stdout
+
+
+def fill(programs: Path, spans: int) -> int:
+    """Two senders, since making up the spans costs as much as storing them."""
+    with server(programs, SQLITE) as (pid, _), ThreadPoolExecutor() as pool:
+        senders = [pool.submit(load, programs, pid, spans // 2 + 1023, next(SEEDS)) for _ in range(2)]
+        return sum(sender.result()["sent"] for sender in senders)
+
+
+def measure(programs: Path, store: str, held: int) -> int:
+    """Returns how many spans it added."""
+    with server(programs, store) as (pid, _):
+        figures = load(programs, pid, STANDARD, next(SEEDS))
+        held += figures["sent"]
+        while json.loads(get("/api/traces?limit=1"))["backlog"]:
+            pass
+        began = time.perf_counter()
+        if (counted := json.loads(get("/api/stats"))["spans"]) != held:
+            sys.exit(f"{held:,} spans were sent, and {counted:,} are counted")
+        first = (time.perf_counter() - began) * 1000
+        time.sleep(15)  # For merges.
+        times, memory = {"the first stats after the load": first, **query_times()}, peak_megabytes(pid)
+    stored = json.loads(seatrial(programs, "prune", "--older-than", "1000d", "--dry-run", "--json", "--store", store))
+    print(f"\n{store.partition(':')[0]} at {held:,} spans: {figures}")
+    print(f"{stored['bytes'] / held:.0f} bytes a span, {memory:.0f} MB of memory at most")
+    print("".join(f"{name}: {took:.0f} ms\n" for name, took in times.items()), end="", flush=True)
+    if store == CLICKHOUSE:
+        report(f"{WEEK} on ClickHouse", times[WEEK], 1000, "ms")
+    return int(figures["sent"])
 
 
 def main() -> None:
     ours = environment("seatrial-chdb", f"{ROOT}[chdb]", fresh=True)
     isolate()
     print(machine())
-    sizes = sorted(map(int, sys.argv[1:])) or [10**6, 10**7]
-    with tempfile.TemporaryDirectory() as folder:
-        report(f"{WEEK} on ClickHouse", measure(ours, folder, f"chdb://{folder}/data", sizes)[WEEK], 1000, "ms")
-    with tempfile.TemporaryDirectory() as folder:
-        measure(ours, folder, "sqlite.db", sizes)
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir()
+    in_both = in_clickhouse_alone = 0
+    for size in sorted(map(int, sys.argv[1:])) or [10**6, 10**7]:
+        before, in_both = in_both, in_both + fill(ours, size - in_both - STANDARD)
+        in_both += measure(ours, SQLITE, in_both)
+        began = time.perf_counter()
+        seatrial(ours, "copy", CLICKHOUSE, "--store", SQLITE)
+        print(
+            f"\nCopied and checked {(in_both - before) / (time.perf_counter() - began):,.0f} spans a second", flush=True
+        )
+        in_clickhouse_alone += measure(ours, CLICKHOUSE, in_both + in_clickhouse_alone)
 
 
 if __name__ == "__main__":

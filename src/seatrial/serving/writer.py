@@ -35,7 +35,8 @@ class Writer:
         self._indexed = threading.Condition()
         self._readers = 0
         self._stopping = False
-        self._last_indexed = self._broken_until = 0.0
+        self._last_looked = self._broken_until = 0.0
+        self._new_chunks = 0
         self._thread = threading.Thread(target=self._work, name="seatrial-writer", daemon=True)
         self._thread.start()
 
@@ -76,9 +77,12 @@ class Writer:
     def _work(self) -> None:
         more = True
         while not (self._stopping and self._jobs.empty()):
-            idle = not self._write(wait=not more) and not more
+            idle = not self._write(wait=not more)
             # A full batch is not put off: under steady load the index would never catch up.
-            more = self._index(at_once=idle or more or self._readers > 0)
+            enough = self._new_chunks >= (1 if idle else BATCH_CHUNKS)
+            # On ClickHouse it costs as much to ask what is unread as to store a request.
+            if enough or more or self._readers or time.monotonic() - self._last_looked > _STALE_SECONDS:
+                more = self._index()
 
     def _write(self, *, wait: bool) -> bool:
         """Does the jobs that are waiting now. False if there were none."""
@@ -96,7 +100,7 @@ class Writer:
         done: list[tuple[Future[Any], Any]] = []
         deadline = time.monotonic() + _GROUP_SECONDS
         try:
-            with self._store.chunks.together():
+            with self._store.chunks.together() as chunks:
                 while jobs and time.monotonic() < deadline:
                     if (job := jobs.pop(0)) and job[1].set_running_or_notify_cancel():
                         try:
@@ -107,26 +111,25 @@ class Writer:
             for future, _ in done:
                 future.set_exception(error)
         else:
+            self._new_chunks += len(chunks)
             for future, result in done:
                 future.set_result(result)
 
-    def _index(self, *, at_once: bool) -> bool:
+    def _index(self) -> bool:
         """Returns whether another batch should follow without a pause."""
         now = time.monotonic()
         if now < self._broken_until or self._stopping:
             return False
+        self._last_looked, self._new_chunks = now, 0
         try:
-            backlog = self._store.index.backlog()
-            if not backlog or not (at_once or backlog >= BATCH_CHUNKS or now - self._last_indexed > _STALE_SECONDS):
+            if not (self._store.index.backlog() and self._store.index.advance()):
                 return False
-            if not self._store.index.advance():
-                return False
-            left = self._store.index.backlog()
+            left = self._new_chunks = self._store.index.backlog()
         except Exception as error:
             log.warning("Lists and totals are falling behind: %s", error, exc_info=not isinstance(error, StoreError))
             self._broken_until = now + _RETRY_SECONDS
             return False
-        self._last_indexed = time.monotonic()
+        self._last_looked = time.monotonic()
         with self._indexed:
             self._indexed.notify_all()
         return left >= BATCH_CHUNKS or (left > 0 and self._readers > 0)

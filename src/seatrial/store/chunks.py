@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -98,11 +98,11 @@ class Chunks(ABC):
         return refused
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def together(self) -> Iterator[Sized]:
         """Makes one commit, at the end, of all that this thread's `add`s were given. They are not read before then."""
         waiting = self._waiting = []
         try:
-            yield
+            yield waiting
         finally:
             self._waiting = None
         if waiting:

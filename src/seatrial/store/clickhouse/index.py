@@ -88,10 +88,12 @@ class ClickHouseIndex(Index):
             self._index({row[2] for row in batch}, state["making"])
             self._db.insert("indexed", schema.INDEXED.columns, batch)
         if time.monotonic() > self._next_mark:
-            self._next_mark = time.monotonic() + _MARK_SECONDS
+            began = time.monotonic()
             floor = min(unread[0][0] - 1 if unread else now, now - _LOOK_BACK)
             self._chunks.records.put("index", f"floor {state['making']}", floor)
             self._rollups.refresh()
+            # Old traces in bulk keep changing every hour, so adding those up gets a twentieth of the time at most.
+            self._next_mark = began + max(_MARK_SECONDS, 20 * (time.monotonic() - began))
         return bool(batch)
 
     def _index(self, trace_ids: Collection[str], making: int) -> None:
