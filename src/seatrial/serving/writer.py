@@ -58,15 +58,17 @@ class Writer:
     def wait_for_index(self, reader: Store, seconds: float = PATIENCE) -> int:
         """Until all that has been acknowledged is in the index. Returns how many chunks are still missing from it."""
         target = reader.index.mark()
-        if reader.index.backlog(target):
+        if missing := reader.index.backlog(target):
             with self._indexed:
                 self._readers += 1
                 self._jobs.put(None)
                 deadline = time.monotonic() + seconds
-                while reader.index.backlog(target) and time.monotonic() < deadline:
-                    self._indexed.wait(_IDLE_SECONDS)  # Another process may be the one that reads them.
-                self._readers -= 1
-        return reader.index.backlog(target)
+                try:
+                    while (missing := reader.index.backlog(target)) and time.monotonic() < deadline:
+                        self._indexed.wait(_IDLE_SECONDS)  # Another process may be the one that reads them.
+                finally:
+                    self._readers -= 1
+        return missing
 
     def stop(self) -> None:
         """Finishes what was accepted."""
@@ -122,7 +124,7 @@ class Writer:
             return False
         self._last_looked, self._new_chunks = now, 0
         try:
-            if not (self._store.index.backlog() and self._store.index.advance()):
+            if not self._store.index.advance():
                 return False
             left = self._new_chunks = self._store.index.backlog()
         except Exception as error:

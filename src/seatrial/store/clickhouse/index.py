@@ -25,9 +25,11 @@ _LOOK_BACK = 300 * 10**9
 # For so long a chunk is left to the server that received it.
 _OWNED = 3 * 10**9
 _MARK_SECONDS = 10
+_HOURS_A_MARK = 4
 
-_UNREAD = """FROM $arrivals WHERE key > %(floor)s AND key <= %(until)s
-    AND (key, trace_id) NOT IN (SELECT key, trace_id FROM $indexed WHERE making = %(making)s AND key > %(floor)s)"""
+# Two servers can give out one key. A set of hashes is several times quicker than one of pairs.
+_UNREAD = """FROM $arrivals WHERE key > %(floor)s AND key <= %(until)s AND sipHash64(key, trace_id) NOT IN
+    (SELECT sipHash64(key, trace_id) FROM $indexed WHERE making = %(making)s AND key > %(floor)s)"""
 
 
 def _row(trace_id: str, version: int, entry: Entry, text: str) -> tuple[Any, ...]:
@@ -90,9 +92,11 @@ class ClickHouseIndex(Index):
         if time.monotonic() > self._next_mark:
             began = time.monotonic()
             floor = min(unread[0][0] - 1 if unread else now, now - _LOOK_BACK)
-            self._chunks.records.put("index", f"floor {state['making']}", floor)
-            self._rollups.refresh()
-            # Old traces in bulk keep changing every hour, so adding those up gets a twentieth of the time at most.
+            passed = "SELECT 1 FROM $arrivals WHERE key > %(floor)s AND key <= %(new)s LIMIT 1"
+            if self._db.rows(passed, floor=state["floor"], new=floor):  # An idle server writes nothing.
+                self._chunks.records.put("index", f"floor {state['making']}", floor)
+            # Senders wait for this, so it is brief and gets a twentieth of the time at most. A query does the rest.
+            self._rollups.refresh(most=_HOURS_A_MARK)
             self._next_mark = began + max(_MARK_SECONDS, 20 * (time.monotonic() - began))
         return bool(batch)
 

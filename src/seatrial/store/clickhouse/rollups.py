@@ -32,8 +32,8 @@ class Rollups:
         """Called after the traces are written. `refresh` reads in the other order, so it misses no change."""
         self._db.insert("changes", schema.CHANGES.columns, [(hour, 1) for hour in hours])
 
-    def refresh(self, hours: range = range(2**40)) -> None:
-        stale = self._db.rows(_STALE, first=hours.start, last=hours.stop)
+    def refresh(self, hours: range = range(2**40), most: int | None = None) -> None:
+        stale = self._db.rows(_STALE, first=hours.start, last=hours.stop)[:most]
         for first in range(0, len(stale), _HOURS_A_STATEMENT):
             some, changes = map(list, zip(*stale[first : first + _HOURS_A_STATEMENT], strict=True))
             self._db.run(_ROLL_UP, hours=some, changes=changes, first=some[0], last=some[-1])
