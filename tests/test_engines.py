@@ -165,3 +165,21 @@ def test_clickhouse_errors_are_plain_and_hold_no_password(project, clickhouse):
         store.records.put("format", "", len(schema.MIGRATIONS) + 1)
     with pytest.raises(seatrial.SeatrialError, match="a newer Seatrial"):
         Store(address)
+
+
+def test_an_idle_index_stops_looking_at_old_arrivals_and_then_writes_nothing(clickhouse, monkeypatch):
+    with Store(clickhouse.embedded()) as store:
+
+        def idle():
+            store.index._next_mark = 0
+            assert not store.index.advance()
+            return store.records.all("index")
+
+        store.add_spans([agent(1)])
+        store.index.catch_up()
+        assert idle() == {}
+        monkeypatch.setattr("seatrial.store.clickhouse.index._LOOK_BACK", 0)
+        assert idle() == idle() != {}
+        store.add_spans([agent(2)])
+        store.index.catch_up()
+        assert store.traces.count(TraceFilter()) == 2
