@@ -10,6 +10,7 @@ from pathlib import Path
 
 from clickhouse_http import ClickHouse
 from conftest import Project
+from pydantic.dataclasses import is_pydantic_dataclass, rebuild_dataclass
 from serving import agent, chat, tool
 
 import seatrial
@@ -57,6 +58,8 @@ def _python():
     for name in seatrial.__all__:
         yield f"python {name}"
         thing = getattr(seatrial, name)
+        if inspect.isclass(thing) and is_pydantic_dataclass(thing):
+            rebuild_dataclass(thing)  # Until its first use, its signature is a placeholder.
         if not inspect.isclass(thing) or not issubclass(thing, Exception):
             yield from _parameters(name, thing) if name != "Run" else ()
         if inspect.isclass(thing) and not issubclass(thing, Exception):
