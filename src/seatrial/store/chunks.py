@@ -156,6 +156,10 @@ class Chunks(ABC):
         """Committed before it returns."""
 
     @abstractmethod
+    def mend(self) -> None:
+        """Completes the inserts that were cut off, so that they can be found, copied and deleted."""
+
+    @abstractmethod
     def sizes(self, trace_ids: Collection[str]) -> Mapping[str, Sequence[int]]:
         """How many spans and bytes each has so far."""
 

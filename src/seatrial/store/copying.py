@@ -1,5 +1,6 @@
 """From one store to another. All that is written may be written twice, so a copy that stopped can go on."""
 
+import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -37,11 +38,15 @@ def counts(store: Store) -> Counts:
 
 def copy(source: Store, target: Store, progress: Progress) -> tuple[Counts, Counts]:
     """What each holds. Raises a StoreError unless the target has all that the source had when this began."""
+    source.chunks.mend()
+    target.chunks.mend()
     expected, prices, place = counts(source), target.prices(), str(source.location)
+    counted = source.index.mark()
     _copy_records(source, target)
     if target.prices() != prices:
         target.index.reset()
-    until = source.chunks.last_key()
+    while (until := source.chunks.last_key()) < counted:
+        time.sleep(0.1)
     for attempt in ("from where it stopped", "from the start"):
         done = target.records.get(_PLACE, place, 0) if attempt == "from where it stopped" else 0
         _copy_chunks(source, target, done, until, lambda spans: progress(min(spans, expected.spans), expected.spans))
@@ -58,18 +63,26 @@ def _copy_records(source: Store, target: Store) -> None:
     for kind in source.records.kinds():
         if kind.startswith(_LOCAL):
             continue
+        ours = source.records.all(kind)
+        if kind == "run":
+            ours = {run: record for run, record in ours.items() if _copy_results(source, target, run)}
         theirs = target.records.all(kind)
-        changed = {key: value for key, value in source.records.all(kind).items() if theirs.get(key) != value}
-        for run in source.records.all(kind) if kind == "run" else ():
-            _copy_results(source, target, run)
-        target.records.put_all(kind, changed)
+        target.records.put_all(kind, {key: value for key, value in ours.items() if theirs.get(key) != value})
 
 
-def _copy_results(source: Store, target: Store, run: str) -> None:
-    there = {hash(row) for row in target.chunks.results.latest(run)}
-    missing = (row for row in source.chunks.results.latest(run) if hash(row) not in there)
+def _copy_results(source: Store, target: Store, run: str) -> bool:
+    """In their order, since the latest wins. False if the run has gone further in the target, and stays so."""
+    missing = source.chunks.results.history(run)
+    for theirs in target.chunks.results.history(run):
+        if (ours := next(missing, None)) is None:
+            return False
+        if ours != theirs:
+            target.records.remove("run", run)
+            target.chunks.results.delete_run(run)
+            return _copy_results(source, target, run)
     while some := list(islice(missing, _BATCH)):
         target.chunks.results.add([(row, rows.touch()) for row in some])
+    return True
 
 
 def _arrivals(store: Store, done: int, until: int) -> Iterator[tuple[int, int, list[str]]]:

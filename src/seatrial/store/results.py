@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from seatrial.store.rows import Chunk
 
+DISCARDED = -1
+"""The position of a row that takes its trial out of the run. The trace is still known as that run's."""
+
 
 class ResultRow(NamedTuple):
     run: str
@@ -27,11 +30,15 @@ class Results(ABC):
         """By case and trial, a few at a time. A case that moved in its suite keeps its first position."""
 
     @abstractmethod
+    def history(self, run: str) -> Iterator[ResultRow]:
+        """Oldest first, with those that were replaced or discarded."""
+
+    @abstractmethod
     def of_traces(self, trace_ids: Collection[str]) -> list[ResultRow]:
         """Oldest first."""
 
     @abstractmethod
-    def discard(self, run: str, cases: Collection[str] | None = None) -> None: ...
+    def delete_run(self, run: str) -> None: ...
 
     @abstractmethod
-    def discard_traces(self, trace_ids: Collection[str]) -> None: ...
+    def delete_traces(self, trace_ids: Collection[str]) -> None: ...

@@ -14,7 +14,7 @@ from seatrial.store import rows
 from seatrial.store.chunks import read_prices
 from seatrial.store.engine import Engine
 from seatrial.store.location import Location, StorePath, store_path
-from seatrial.store.results import ResultRow
+from seatrial.store.results import DISCARDED, ResultRow
 from seatrial.values import jsonable
 
 if TYPE_CHECKING:
@@ -96,8 +96,9 @@ class Store:
 
     def discard(self, run: str, cases: Collection[str]) -> None:
         """Forgets the results of cases that were edited or removed before their run was resumed."""
-        if cases:
-            self.chunks.results.discard(run, cases)
+        for case in cases:
+            stale = list(self.chunks.results.latest(run, case))
+            self.chunks.results.add([(row._replace(position=DISCARDED), rows.touch()) for row in stale])
 
     def results(self, run: str, case: str | None = None) -> Iterator[Result]:
         """In the suite's order."""
@@ -139,6 +140,6 @@ class Store:
     def delete(self, trace_ids: Collection[str]) -> None:
         """These traces, with their trials' results and their labels."""
         labels = [key for key, label in self.records.all("label").items() if label[0] in trace_ids]
-        self.chunks.results.discard_traces(trace_ids)
+        self.chunks.results.delete_traces(trace_ids)
         self.records.remove("label", *labels)
         self.index.delete(trace_ids)

@@ -53,6 +53,7 @@ def _referred_to(store: Store) -> set[str]:
 
 def prune(store: Store, before: int, *, dry_run: bool = False) -> Pruned:
     """Removes what started before that moment. A run goes whole or stays whole, so that its figures stay true."""
+    store.chunks.mend()
     store.index.catch_up()
     pinned = _referred_to(store)
     needed = {*store.records.all(ACCEPTED), *(run for run, _ in _runs_of(store, pinned))}
@@ -76,7 +77,7 @@ def prune(store: Store, before: int, *, dry_run: bool = False) -> Pruned:
             store.delete(doomed)
     if not dry_run:
         for run in old_runs:
-            store.chunks.results.discard(run)
+            store.chunks.results.delete_run(run)
         if _drop_strays(store, before) or removed or old_runs:
             store.engine.compact(thoroughly=False)
     return Pruned(removed, len(old_runs), kept)
@@ -110,6 +111,7 @@ def _about(store: Store, user: str) -> set[str]:
 
 def forget(store: Store, user: str, *, dry_run: bool = False) -> Forgotten:
     """Whatever refers to their traces. It leaves no byte of them in the store's files."""
+    store.chunks.mend()
     store.index.catch_up()
     ids = _about(store, user)
     captured = store.records.some(CAPTURED, ids)

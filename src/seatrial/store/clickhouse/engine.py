@@ -35,7 +35,7 @@ class ClickHouse(Engine):
 
     def compact(self, *, thoroughly: bool) -> None:
         db = self._db
-        self._rollups.refresh()
+        self._rollups.settle()
         self._drop_removed_records()
         for table in schema.TABLES:
             db.run(f"ALTER TABLE {db.local(table.name)} APPLY DELETED MASK SETTINGS mutations_sync = 2")

@@ -139,6 +139,7 @@ class ClickHouseIndex(Index):
             for some in pages(trace_ids)
             for (hour,) in self._db.rows("SELECT DISTINCT hour FROM $traces WHERE id IN %(ids)s", ids=some)
         }
+        self._rollups.distrust(hours)
         for table in ("chunks", "arrivals", "indexed", "calls", "copies"):
             erase(self._db, table, "trace_id", trace_ids)
         erase(self._db, "traces", "id", trace_ids)

@@ -49,7 +49,7 @@ def _add_sums(found: dict[int, Totals], sums: Iterable[tuple[int, str, list[str]
 
 
 def _grouped(period: str, source: str) -> str:
-    sums = f"SELECT {period} AS period, one, name, sum(amount) AS total {source} GROUP BY period, one, name"
+    sums = f"SELECT {period} AS period, one, name, sum(toInt128(amount)) AS total {source} GROUP BY period, one, name"
     columns = "period, toString(one), groupArray(toString(name)), groupArray(total)"
     return f"SELECT {columns} FROM ({sums}) GROUP BY period, one"
 

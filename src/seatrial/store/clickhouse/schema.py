@@ -40,7 +40,7 @@ RESULTS = Table(
     _columns(
         run="String", position="Int64", case_id="String", trial="Int64", trace_id="String", body="String", key="Int64"
     ),
-    "ReplacingMergeTree(key)",
+    "MergeTree()",
     "run, case_id, trial",
     "run",
     indexes=("by_trace trace_id TYPE bloom_filter(0.001) GRANULARITY 1",),
@@ -93,11 +93,13 @@ TRACES = Table(
     ),
     "index_granularity = 1024",
 )  # fmt: skip
-# An hour's rollup holds for as long as its `changes` are those that it was made at.
-CHANGES = Table("changes", _columns(hour="Int64", changes="Int64"), "SummingMergeTree()", "hour", "hour")
+# An hour's rollup holds for as long as its `changes` are those that it was made at, and nothing is being erased.
+CHANGES = Table(
+    "changes", _columns(hour="Int64", changes="Int64", erasing="Int64"), "SummingMergeTree()", "hour", "hour"
+)
 ROLLUPS = Table(
     "rollups",
-    _columns(hour="Int64", changes="Int64", cohorts=_WORDS, series=_WORDS, names=_WORDS, amounts="Array(Int64)"),
+    _columns(hour="Int64", changes="Int64", cohorts=_WORDS, series=_WORDS, names=_WORDS, amounts="Array(Int128)"),
     "ReplacingMergeTree(changes)",
     "hour",
     "hour",

@@ -11,14 +11,14 @@ from seatrial.store.chunks import NO_END, Chunks
 from seatrial.store.clickhouse import schema
 from seatrial.store.clickhouse.connection import Connection
 from seatrial.store.records import Records
-from seatrial.store.results import ResultRow, Results
-from seatrial.store.rows import Chunk, short_hash
+from seatrial.store.results import DISCARDED, ResultRow, Results
+from seatrial.store.rows import Chunk, short_hash, touch
 from seatrial.values import digest
 
 THIS_PROCESS = short_hash(os.urandom(8))
 # A chunk gets its key before it is committed. A reader that goes by keys stays this far behind the clock.
 SETTLE_SECONDS = 10
-_CASES_A_PAGE = 2000
+_ROWS_A_PAGE = 2000
 _IDS_A_DELETE = 100_000
 _RESULT = ", ".join(ResultRow._fields)
 
@@ -64,8 +64,11 @@ class ClickHouseRecords(Records):
             return False
         version = self._db.stamps()
         token = f"{digest([kind, key])}-{digest([key, kind])}-{found[0][0] if found else 0}"
-        self._db.insert("records", schema.RECORDS.columns, [(kind, key, body, version, 0)], token)
-        return self._db.rows(sql, kind=kind, key=key) == [(version, 0)]
+        while True:
+            self._db.insert("records", schema.RECORDS.columns, [(kind, key, body, version, 0)], token)
+            if found := self._db.rows(sql, kind=kind, key=key):
+                return found == [(version, 0)]
+            token += "+"  # It was spent on a record of which compaction has left nothing.
 
     def _erase(self, kind: str, keys: list[str]) -> None:
         self._write(kind, dict.fromkeys(keys, ""), gone=1)
@@ -93,25 +96,33 @@ class ClickHouseResults(Results):
         insert_chunks(self._db, [(row.trace_id, chunk) for row, chunk in trials], [row for row, _ in trials])
 
     def latest(self, run: str, case: str | None = None) -> Iterator[ResultRow]:
-        source = "FROM $results FINAL WHERE run = %(run)s"
-        order = f"SELECT case_id {source} GROUP BY case_id ORDER BY min(position), case_id"
+        def source(test: str) -> str:
+            newest = (
+                f"SELECT * FROM $results WHERE run = %(run)s AND {test} ORDER BY key DESC LIMIT 1 BY case_id, trial"
+            )
+            return f"FROM ({newest}) WHERE position != {DISCARDED}"
+
+        order = f"SELECT case_id {source('1')} GROUP BY case_id ORDER BY min(position), case_id"
         cases = [row[0] for row in self._db.rows(order, run=run)] if case is None else [case]
-        for first in range(0, len(cases), _CASES_A_PAGE):
-            places = {name: place for place, name in enumerate(cases[first : first + _CASES_A_PAGE])}
-            found = self._db.rows(f"SELECT {_RESULT} {source} AND case_id IN %(cases)s", run=run, cases=tuple(places))
+        for first in range(0, len(cases), _ROWS_A_PAGE):
+            places = {name: place for place, name in enumerate(cases[first : first + _ROWS_A_PAGE])}
+            found = self._db.rows(f"SELECT {_RESULT} {source('case_id IN %(cases)s')}", run=run, cases=tuple(places))
             yield from sorted(map(ResultRow._make, found), key=lambda row: (places[row.case_id], row.trial))
+
+    def history(self, run: str) -> Iterator[ResultRow]:
+        sql, after = f"SELECT key, {_RESULT} FROM $results WHERE run = %(run)s AND key > %(after)s ORDER BY key", 0
+        while found := self._db.rows(f"{sql} LIMIT {_ROWS_A_PAGE}", run=run, after=after):
+            yield from (ResultRow._make(row[1:]) for row in found)
+            after = found[-1][0]
 
     def of_traces(self, trace_ids: Collection[str]) -> list[ResultRow]:
         sql = f"SELECT {_RESULT} FROM $results WHERE trace_id IN %(ids)s ORDER BY key"
         return list(map(ResultRow._make, self._db.rows(sql, ids=tuple(trace_ids)))) if trace_ids else []
 
-    def discard(self, run: str, cases: Collection[str] | None = None) -> None:
-        if cases is None:
-            erase(self._db, "results", "run", [run])
-        else:
-            erase(self._db, "results", "case_id", cases, "run = %(run)s", run=run)
+    def delete_run(self, run: str) -> None:
+        erase(self._db, "results", "run", [run])
 
-    def discard_traces(self, trace_ids: Collection[str]) -> None:
+    def delete_traces(self, trace_ids: Collection[str]) -> None:
         erase(self._db, "results", "trace_id", trace_ids)
 
 
@@ -154,6 +165,14 @@ class ClickHouseChunks(Chunks):
 
     def insert(self, chunks: Sequence[tuple[str, Chunk]]) -> None:
         insert_chunks(self._db, chunks)
+
+    def mend(self) -> None:
+        """A chunk without its arrival gets it. That lies in the past, so an empty chunk tells the index."""
+        sql = """SELECT key, trace_id, size, 0 FROM $chunks WHERE key <= %(last)s
+            AND sipHash64(key, trace_id) NOT IN (SELECT sipHash64(key, trace_id) FROM $arrivals)"""
+        if unannounced := self._db.rows(sql, last=self.last_key()):
+            self.insert([(trace_id, touch()) for trace_id in {row[1] for row in unannounced}])
+            self._db.insert("arrivals", schema.ARRIVALS.columns, unannounced)
 
     def sizes(self, trace_ids: Collection[str]) -> Mapping[str, Sequence[int]]:
         once = "SELECT DISTINCT trace_id, digest, count, size FROM $chunks WHERE trace_id IN %(ids)s"

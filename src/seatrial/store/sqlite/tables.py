@@ -6,7 +6,7 @@ from contextlib import closing
 from seatrial.store.calls import Call, Calls, Copy
 from seatrial.store.chunks import NO_END, Chunks
 from seatrial.store.records import Records
-from seatrial.store.results import ResultRow, Results
+from seatrial.store.results import DISCARDED, ResultRow, Results
 from seatrial.store.rows import Chunk
 from seatrial.store.sqlite.database import AMONG, Database, listed
 from seatrial.store.sqlite.schema import connect
@@ -68,26 +68,28 @@ class SqliteResults(Results):
             self._db.run("INSERT INTO new_trial VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row, *chunk)
 
     def latest(self, run: str, case: str | None = None) -> Iterator[ResultRow]:
-        """Through a connection of their own, which holds up no writer."""
-        order = f"""SELECT key FROM results WHERE key IN (
+        order = f"""SELECT key FROM results WHERE position != {DISCARDED} AND key IN (
             SELECT max(key) FROM results WHERE run = ? {"" if case is None else "AND case_id = ?"}
             GROUP BY case_id, trial) ORDER BY min(position) OVER (PARTITION BY case_id), case_id, trial"""
+        return self._rows(order, (run,) if case is None else (run, case))
+
+    def history(self, run: str) -> Iterator[ResultRow]:
+        return self._rows("SELECT key FROM results WHERE run = ? ORDER BY key", (run,))
+
+    def _rows(self, keys: str, values: tuple[str, ...]) -> Iterator[ResultRow]:
+        """Through a connection of their own, which holds up no writer."""
         with self._db.plain_errors(), closing(connect(self._db.path)) as db:
-            for key in db.execute(order, (run,) if case is None else (run, case)):
+            for key in db.execute(keys, values):
                 yield ResultRow._make(db.execute(f"SELECT {_RESULT} FROM results WHERE key = ?", key).fetchone())
 
     def of_traces(self, trace_ids: Collection[str]) -> list[ResultRow]:
         sql = f"SELECT {_RESULT} FROM results WHERE trace_id IN {AMONG} ORDER BY key"
         return list(map(ResultRow._make, self._db.run(sql, listed(trace_ids))))
 
-    def discard(self, run: str, cases: Collection[str] | None = None) -> None:
-        with self._db.transaction(write=True):
-            if cases is None:
-                self._db.run("DELETE FROM results WHERE run = ?", run)
-            for case in cases or ():
-                self._db.run("DELETE FROM results WHERE run = ? AND case_id = ?", run, case)
+    def delete_run(self, run: str) -> None:
+        self._db.run("DELETE FROM results WHERE run = ?", run)
 
-    def discard_traces(self, trace_ids: Collection[str]) -> None:
+    def delete_traces(self, trace_ids: Collection[str]) -> None:
         self._db.run(f"DELETE FROM results WHERE trace_id IN {AMONG}", listed(trace_ids))
 
 
@@ -126,6 +128,9 @@ class SqliteChunks(Chunks):
         with self._db.transaction(write=True):
             rows = ((trace_id, *chunk) for trace_id, chunk in chunks)
             self._db.insert(f"INSERT OR IGNORE INTO chunks (trace_id, {_CHUNK})", rows)
+
+    def mend(self) -> None:
+        """An insert is one transaction."""
 
     def sizes(self, trace_ids: Collection[str]) -> Mapping[str, Sequence[int]]:
         sql = f"SELECT trace_id, sum(count), sum(size) FROM chunks WHERE trace_id IN {AMONG} GROUP BY trace_id"
