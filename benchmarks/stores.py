@@ -58,6 +58,21 @@ def fill(programs: Path, spans: int) -> int:
         return sum(sender.result()["sent"] for sender in senders)
 
 
+def compare(programs: Path) -> None:
+    """Call it while both stores hold the same spans."""
+    since = f"--since {time.time() - 5 * 86400:.0f}"
+    filters = ("", since, "--model gpt-4o-mini", "--tool send_email", "--user u77", f"--min-duration 12 {since}")
+    questions = [*map(" ".join, itertools.product(("stats", "traces"), filters)), "stats --by model"]
+    for question in questions:
+        ours, theirs = (
+            json.loads(seatrial(programs, *question.split(), "--json", "--store", store))
+            for store in (SQLITE, CLICKHOUSE)
+        )
+        if ours != theirs:
+            sys.exit(f"the stores differ on: seatrial {question}")
+    print(f"The stores give the same answers to {len(questions)} questions", flush=True)
+
+
 def measure(programs: Path, store: str, held: int) -> int:
     """Returns how many spans it added."""
     with server(programs, store) as (pid, _):
@@ -95,6 +110,8 @@ def main() -> None:
         print(
             f"\nCopied and checked {(in_both - before) / (time.perf_counter() - began):,.0f} spans a second", flush=True
         )
+        if not in_clickhouse_alone:
+            compare(ours)
         in_clickhouse_alone += measure(ours, CLICKHOUSE, in_both + in_clickhouse_alone)
 
 

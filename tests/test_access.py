@@ -101,6 +101,14 @@ def test_a_key_is_taken_as_each_sdk_sends_its_own(client, name):
     assert client.get("/api/stats", headers={"authorization": key("read")}).json()["traces"] == 0
 
 
+def test_a_key_inside_a_span_is_stored_without_its_secret():
+    secret = key("write")
+    with Store() as store:
+        store.add_spans([agent(1, attributes={"http.request.header.authorization": f"Bearer {secret}"})])
+        kept = store.spans(f"{1:032x}")[0].attributes["http.request.header.authorization"]
+    assert (kept, [item.kind for item in find(kept)]) == (f"Bearer {secret[:16]}{'0' * 48}", ["api_key"])
+
+
 def test_projects_see_nothing_of_each_other_and_a_revoked_key_nothing_at_all(project, new_address):
     store = new_address()
     shop = project("keys", "add", "shop-server", "--role", "write", "--project", "shop", "--store", store).out.strip()

@@ -281,6 +281,7 @@ def test_a_trial_that_every_check_skipped_is_a_usage_error():
         ("SSN: 536904399", "ssn"),
         ("sk-" + "aB3" * 10, "api_key"),
         ("AKIA" + "A1" * 8, "api_key"),
+        ("stk_" + "a1" * 30, "api_key"),
         ("card 4111 1111 1111 1112", None),
         ("DE89 3704 0044 0532 0130 01", None),
         ("order 1234567890 on 2024-01-15 at 10:30 for $1,234,567.89", None),
@@ -292,6 +293,7 @@ def test_a_trial_that_every_check_skipped_is_a_usage_error():
 )
 def test_personal_data(text, kind):
     assert [finding.kind for finding in pii.find(text)] == [kind] * bool(kind)
+    assert (pii.mask_secrets(text) != text) == (kind == "api_key")
 
 
 def test_what_the_user_gave_is_no_leak_but_the_system_prompt_is():

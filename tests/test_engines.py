@@ -12,6 +12,8 @@ from starlette.testclient import TestClient
 
 import seatrial
 from seatrial.model.filters import TraceFilter
+from seatrial.model.settings import Price
+from seatrial.reports.stats import read_stats
 from seatrial.serving.backend import Backend
 from seatrial.store import Store, store_path
 from seatrial.store.clickhouse import schema
@@ -81,6 +83,8 @@ def test_of_all_who_claim_one_wins_and_again_once_it_is_removed(new_address):
             assert won.count(True) == 1
             assert stores[0].records.get("turn", key) == id(stores[won.index(True)])
             stores[0].records.remove("turn", key)
+        stores[0].engine.compact(thoroughly=False)
+        assert [store.records.claim("turn", "a") for store in stores] == [True, False, False, False]
 
 
 def test_a_trace_that_turns_out_to_start_earlier_moves(new_address):
@@ -91,6 +95,26 @@ def test_a_trace_that_turns_out_to_start_earlier_moves(new_address):
         (listed,) = store.traces.all(TraceFilter())
         assert (listed.start, listed.usage.input_tokens) == (NOW - 5 * HOUR, 7)
         assert store.traces.count(TraceFilter(since=NOW - HOUR)) == 0
+
+
+def test_a_span_sent_again_is_found_by_its_new_words_only(new_address):
+    with Store(new_address()) as store:
+        for part in (chat(1, 2, 1, says="kyoto"), chat(1, 3, 1, says="zanzibar"), chat(1, 3, 1, says="redacted")):
+            store.add_spans([part])
+            store.index.catch_up()
+        words = "kyoto", "zanzibar", "redacted"
+        assert [store.traces.count(TraceFilter(search=word)) for word in words] == [1, 0, 1]
+        store.delete([f"{1:032x}"])
+        assert [store.traces.count(TraceFilter(search=word)) for word in words] == [0, 0, 0]
+
+
+def test_costs_add_up_past_what_64_bits_hold(new_address):
+    with Store(new_address()) as store:
+        store.set_prices({"dear": Price(input=1e6, output=0)})
+        store.add_spans(chat(number, model="dear", tokens=(50_000, 0), start=NOW - HOUR) for number in range(1, 601))
+        store.index.catch_up()
+        for wanted in (TraceFilter(), TraceFilter(min_cost=1)):
+            assert read_stats(store, wanted).json()["usage"]["cost_usd"] == 30_000_000
 
 
 def test_a_suite_is_run_accepted_and_gated(project, new_address):

@@ -16,6 +16,8 @@ from seatrial.model.filters import TraceFilter
 from seatrial.model.spans import Rating
 from seatrial.reports.stats import read_stats
 from seatrial.store import Store, StoreError, copying, store_path, upkeep
+from seatrial.store.clickhouse.connection import Connection
+from seatrial.store.clickhouse.rollups import Rollups
 from seatrial.store.keys import Keys
 from seatrial.tracing.ratings import rating_span
 
@@ -76,8 +78,9 @@ def test_minutes_are_not_taken_for_months(project, arguments):
     assert (done.code, "minutes or months" in done.err) == (2, True)
 
 
-def test_a_server_keeps_every_project_to_its_retention():
+def test_a_server_keeps_every_project_to_its_retention_even_after_a_broken_one():
     with Store(store_path(None, "shop")) as store:
+        store_path(None, "broken").file.write_text("not a database" * 100)
         store.add_spans([*trace(1, OLD), *trace(2)])
         with Server("--retention", "7d"):
             until(lambda: numbers(store) == [2])
@@ -94,7 +97,7 @@ def test_nothing_is_left_of_a_forgotten_user(project, new_address, request):
         store.add_spans([chat(1, 3, 1, says="zanzibar again")])
         store.add_label(f"{1:032x}", "note", "zanzibar", "eve")
         store.add_reply("hash", "they asked about zanzibar")
-        store.records.put(upkeep.CAPTURED, f"{1:032x}", "cases.yaml")
+        store.records.put(upkeep.CAPTURED, f"{1:032x}", ["cases.yaml"])
     with Server("--store", address) as server:
         assert server.get("/api/stats")["traces"] == 4
         assert project("forget", "ann-77", "--store", address, "--dry-run", "--json").json["traces"] == 2
@@ -118,6 +121,48 @@ def test_a_run_that_lost_trials_to_forgetting_is_not_green(project):
         assert upkeep.forget(store, "ann").runs == [run.id]
     assert project("show", run.id, "--json").json["gate"]["verdict"] == "error"
     assert project("accept", run.id, "--trials", "1").code == 2
+
+
+def test_forgetting_reaches_the_trials_of_a_captured_case_and_names_every_file(project):
+    with Store() as store:
+        store.add_spans(trace(1, user="ann"))
+    project.suite("def answer(x): return x", [{"input": 1}], checks="no_pii")
+    for file in ("seatrial.yaml", "more.jsonl"):
+        assert project("capture", f"{1:032x}", "--into", file).code == 0
+    cases = [{"input": 1}, {"input": "a question", "origin": f"{1:032x}", "expected_facts": ["question"]}]
+    run = seatrial.evaluate(project.suite("def answer(x): return x", cases, checks="no_pii"))
+    with Store() as store:
+        done = upkeep.forget(store, "ann")
+        assert (done.traces, [Path(file).name for file in done.files]) == (2, ["more.jsonl", "seatrial.yaml"])
+        assert [result.fields["input"] for result in store.results(run.id)] == [1]
+        store.add_reply("hash", "about ann, whose traces are gone")
+        assert (upkeep.forget(store, "ann").traces, store.reply("hash")) == (0, None)
+
+
+def failing(monkeypatch, owner, method, when=lambda *arguments: True):
+    real = getattr(owner, method)
+    monkeypatch.setattr(owner, method, lambda *arguments: 1 / 0 if when(*arguments) else real(*arguments))
+
+
+def test_totals_are_true_after_a_deletion_that_was_cut_off(clickhouse, monkeypatch):
+    with Store(clickhouse.embedded()) as store:
+        store.add_spans([*trace(1, OLD, user="ann"), *trace(2, OLD), *trace(3)])
+        assert (numbers(store), read_stats(store, TraceFilter()).json()["traces"]) == ([1, 2, 3], 3)
+        failing(monkeypatch, Rollups, "changed")
+        with pytest.raises(ZeroDivisionError):
+            upkeep.forget(store, "ann")
+        assert read_stats(store, TraceFilter()).json()["traces"] == 2
+
+
+def test_an_insert_that_was_cut_off_can_be_copied_and_forgotten(clickhouse, monkeypatch):
+    with Store(clickhouse.embedded()) as store, Store() as other:
+        for number in (1, 2):
+            with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+                failing(patch, Connection, "insert", lambda db, table, *_: table == "arrivals")
+                store.add_spans(trace(number, user=f"user {number}"))
+            if number == 1:
+                assert upkeep.forget(store, "user 1").traces == 1
+        assert copying.copy(store, other, lambda done, total: None)[1][:2] == (1, 2)
 
 
 def test_a_backup_under_load_is_one_moment_of_every_project(project):
@@ -165,6 +210,35 @@ def test_a_copy_goes_on_where_it_stopped_and_is_whole(project, clickhouse, monke
         assert project(*asked, "--json").json == project(*asked, "--json", "--store", address).json
     with Store(address) as target:
         assert Keys(target.records).find(secret).project == "shop"
+
+
+def test_a_copy_follows_a_resumed_run_and_keeps_old_trials_out_of_production(project, clickhouse):
+    run = evaluate(project, None)
+    with Store() as source, Store(clickhouse.embedded()) as target:
+
+        def copied():
+            copying.copy(source, target, lambda done, total: None)
+            return [result.trace_id for result in target.results(run.id)]
+
+        first, second, third = source.results(run.id)
+        assert copied() == [first.trace_id, second.trace_id, third.trace_id]
+        source.add_result(run.id, 0, replace(first, trace_id=f"{1:032x}"), trace(1))
+        source.discard(run.id, [second.case])
+        assert copied() == [f"{1:032x}", third.trace_id]
+        for store in (source, target):
+            store.set_prices({})
+            assert (len(numbers(store)), numbers(store, facets={"source": "production"})) == (4, [])
+        target.add_result(run.id, 1, replace(second, trace_id=f"{2:032x}"), trace(2))
+        assert copied() == [f"{1:032x}", f"{2:032x}", third.trace_id]
+        source.add_result(run.id, 1, replace(second, trace_id=f"{3:032x}"), trace(3))
+        assert copied() == [f"{1:032x}", f"{3:032x}", third.trace_id]
+
+
+def test_a_copy_from_a_server_has_what_came_just_before_it(clickhouse, monkeypatch):
+    monkeypatch.setattr("seatrial.store.clickhouse.tables.SETTLE_SECONDS", 2)
+    with Store(clickhouse.served()) as source, Store() as target:
+        source.add_spans(trace(1))
+        assert copying.copy(source, target, lambda done, total: None)[1].traces == 1
 
 
 def test_a_copy_that_loses_spans_says_so(monkeypatch):

@@ -85,7 +85,7 @@ _DETECTORS: dict[PiiKind, tuple[str, Callable[[str], str | None]]] = {
 _PATTERNS = {kind: re.compile(pattern) for kind, (pattern, _) in _DETECTORS.items()}
 KEY_MARKS = (
     *("sk-", "k_live_", "k_test_", "AKIA", "ASIA", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
-    *("xox", "AIza", "hf_", ".eyJ", "PRIVATE KEY"),
+    *("xox", "AIza", "hf_", "stk_", ".eyJ", "PRIVATE KEY"),
 )
 """Every API key that the pattern finds has one of these."""
 _WORTH_A_LOOK = re.compile(r"@|\d\d|[\w-]{20}|PRIVATE KEY")

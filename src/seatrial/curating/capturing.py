@@ -66,7 +66,8 @@ def capture(
     done = append_cases(into, cases)
     added = {cases[index]["origin"]: case for index, case in done.added.items()}
     for trace_id in added:
-        store.records.put(CAPTURED, trace_id, str(Path(into).absolute()))
+        files = {*store.records.get(CAPTURED, trace_id, ()), str(Path(into).absolute())}
+        store.records.put(CAPTURED, trace_id, sorted(files))
     skipped += [
         Skipped(cases[index]["origin"], f"it repeats the case {twin}", twin) for index, twin in done.duplicates.items()
     ]

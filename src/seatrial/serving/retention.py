@@ -3,14 +3,25 @@
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from seatrial.store import Location, Store, StoreError
+from seatrial.errors import SeatrialError
+from seatrial.store import Location, Store
 from seatrial.store.upkeep import prune
 
 log = logging.getLogger("seatrial")
 
 _PERIOD = 3600
 _KIND = "lease:retention"
+
+
+@contextmanager
+def _failure_logged() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.warning("Pruning failed, and will be tried again: %s", error, exc_info=not isinstance(error, SeatrialError))
 
 
 class Retention:
@@ -28,13 +39,10 @@ class Retention:
 
     def _work(self) -> None:
         while True:
-            try:
+            with _failure_logged():
                 for location in Store.projects(self._location):
-                    self._prune(location)
-            except Exception as error:
-                log.warning(
-                    "Pruning failed, and will be tried again: %s", error, exc_info=not isinstance(error, StoreError)
-                )
+                    with _failure_logged():
+                        self._prune(location)
             if self._stop.wait(self._period):
                 return
 

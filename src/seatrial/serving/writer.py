@@ -53,7 +53,7 @@ class Writer:
         try:
             return await waited
         except StoreError as error:
-            raise busy(f"the store cannot be written: {error.__cause__}") from error
+            raise busy(f"the store cannot be written: {error.__cause__ or error}") from error
 
     def wait_for_index(self, reader: Store, seconds: float = PATIENCE) -> int:
         """Until all that has been acknowledged is in the index. Returns how many chunks are still missing from it."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
@@ -18,6 +19,12 @@ from seatrial.values import clean, dumps, jsonable
 # Compressing takes longer than it is worth below this many bytes.
 _COMPRESS_FROM = 512
 _per_thread = threading.local()
+_KEY = re.compile(rb"(stk_[0-9a-f]{12})[0-9a-f]{48}")
+
+
+def _without_keys(text: bytes) -> bytes:
+    """Or a reader could find a writer's key. Its id and its shape stay, so `no_pii` still sees the leak."""
+    return _KEY.sub(rb"\g<1>" + b"0" * 48, text) if b"stk_" in text else text
 
 
 def _usage_row(usage: Usage) -> list[Any] | None:
@@ -59,7 +66,8 @@ def result_body(result: Result) -> str:
         "labels": result.labels or None,
         "rerun": result.rerun or None,
     }
-    return clean(dumps({key: value for key, value in body.items() if value is not None}))
+    text = clean(dumps({key: value for key, value in body.items() if value is not None}))
+    return _without_keys(text.encode()).decode()
 
 
 def read_result(case: str, trial: int, trace_id: str, body: str) -> Result:
@@ -105,7 +113,7 @@ def touch() -> Chunk:
 
 def chunk(spans: Sequence[RawSpan]) -> Chunk:
     """Spans of one trace, compressed together: each model call repeats the conversation so far."""
-    text = to_json([span[1:] for span in spans])
+    text = _without_keys(to_json([span[1:] for span in spans]))
     data = text if len(text) < _COMPRESS_FROM else _compressor().compress(text, zstd.ZstdCompressor.FLUSH_FRAME)
     return Chunk(short_hash(data), len(spans), len(text), data)
 

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from seatrial.model.filters import TraceFilter
+from seatrial.store.rows import read_result
 from seatrial.store.store import Store
 from seatrial.tracing.identity import LONGEST_ID
 from seatrial.values import clean
@@ -14,7 +15,7 @@ from seatrial.values import clean
 ACCEPTED = "accepted"
 """The kind of record that marks a run, by its id, as one that was made a baseline."""
 CAPTURED = "captured"
-"""The kind of record that gives, by a trace's id, the file in which it became a case."""
+"""The kind of record that gives, by a trace's id, the files in which it became a case."""
 
 # Bounds memory, and how long ClickHouse's statements get.
 _AT_ONCE = 50_000
@@ -109,25 +110,33 @@ def _about(store: Store, user: str) -> set[str]:
     return ids
 
 
+def _trials_made_from(store: Store, trace_ids: Collection[str]) -> set[str]:
+    """The traces of every trial of a case that was captured from these."""
+    trials = (row for run in store.records.all("run") for row in store.chunks.results.history(run))
+    return {row.trace_id for row in trials if read_result(*row[2:]).fields.get("origin") in trace_ids}
+
+
 def forget(store: Store, user: str, *, dry_run: bool = False) -> Forgotten:
     """Whatever refers to their traces. It leaves no byte of them in the store's files."""
     store.chunks.mend()
     store.index.catch_up()
     ids = _about(store, user)
+    ids |= _trials_made_from(store, ids)
     captured = store.records.some(CAPTURED, ids)
     runs = sorted({run for run, _ in _runs_of(store, ids)})
     if not dry_run:
+        # Any of them may quote the user, even if their traces have been pruned.
+        store.records.remove("reply", *store.records.all("reply"))
         if ids:
             quoting = store.records.all("calibration").items()
             store.records.remove("calibration", *(key for key, body in quoting if _names(body, ids)))
-            store.records.remove("reply", *store.records.all("reply"))  # Any of them may quote the user.
             store.records.remove(CAPTURED, *captured)
             for run in store.runs():
                 if run.id in runs:  # Without some of its trials, it must not pass for whole.
                     store.save_run(replace(run, complete=False, gate=None))
             store.delete(ids)
         store.engine.compact(thoroughly=True)  # Even with nothing found: an earlier attempt may have stopped here.
-    return Forgotten(len(ids), runs, sorted(set(captured.values())))
+    return Forgotten(len(ids), runs, sorted({file for files in captured.values() for file in files}))
 
 
 def _names(body: object, trace_ids: set[str]) -> bool:

@@ -32,6 +32,10 @@ def add_rollup(totals: Totals, body: str) -> None:
         totals[key].add(counts, zip(micros, steps, strict=True))
 
 
+def _replaces_spans(raw_spans: Sequence[RawSpan], old: int) -> bool:
+    return not {raw.span_id for raw in raw_spans[:old]}.isdisjoint(raw.span_id for raw in raw_spans[old:])
+
+
 def _text(trace: Trace, raw_spans: Sequence[RawSpan], old: int) -> str:
     """Of the spans after the first `old`. The search index keeps no text, and needs it again to delete a row."""
     new: Iterable[Any] = trace.spans
@@ -75,10 +79,13 @@ class SqliteIndex(Index):
             if not first_keys:
                 return False
             entries, texts, calls = self._read(first_keys, state["done"], last)
+            # A text of the whole trace takes the place of all that it had.
+            outdated = self._made_again(self._text_rows([trace_id for trace_id, (old, _) in texts.items() if not old]))
         with self._db.transaction(write=True):
             still_there = self._db.run(f"SELECT count(*) FROM chunks WHERE key IN {AMONG}", listed(first_keys.values()))
             if self._state() != state or still_there[0][0] != len(first_keys):
                 return True  # Another process has read them, or deleted some.
+            self._drop(*outdated)
             if repeating := self._chunks.calls.record(calls):
                 entries |= self._read(repeating, last, last)[0]
             self._write(entries, first_keys)
@@ -104,7 +111,8 @@ class SqliteIndex(Index):
         for trace_id, raw_spans, old in self._chunks.read(trace_ids, until=last, new_after=done):
             stored = builder.build(trace_id, raw_spans)
             if stored.trace.spans:
-                entries[trace_id], old = entry_of(stored), old if trace_id in known else 0
+                entries[trace_id] = entry_of(stored)
+                old = old if trace_id in known and not _replaces_spans(raw_spans, old) else 0
                 texts[trace_id] = old, _text(stored.trace, raw_spans, old)
                 calls += calls_of(stored.trace) if stored.run is None else ()
         return entries, texts, calls
@@ -169,27 +177,36 @@ class SqliteIndex(Index):
         sql = f"SELECT row, id, old, until FROM traces JOIN texts ON trace = key WHERE id IN {AMONG} ORDER BY row"
         return self._db.run(sql, listed(trace_ids))
 
-    def _delete(self, trace_ids: Collection[str]) -> bool:
-        """False if more of them was indexed meanwhile. The work outside the lock gives a server its turn."""
-        with self._db.transaction(write=False):
-            rows, packed = self._text_rows(trace_ids), self._chunks.by_trace(trace_ids)
-        texts, calls = [], set[Call]()
+    def _made_again(self, rows: Sequence[tuple[int, str, int, int]]) -> tuple[dict[int, str], set[Call]]:
+        """The texts of these rows of the search, and the calls that their traces had then."""
+        packed = self._chunks.by_trace({row[1] for row in rows})
+        texts, calls = {}, set[Call]()
         for row, trace_id, old, until in rows:
             raw_spans = unpack(trace_id, (item for item in packed[trace_id] if item[0] <= until))
             trace = build_trace(trace_id, raw_spans, {})
-            texts.append(("delete", row, _text(trace, raw_spans, old)))
+            texts[row] = _text(trace, raw_spans, old)
             calls.update(calls_of(trace))
+        return texts, calls
+
+    def _drop(self, texts: Mapping[int, str], calls: Iterable[Call]) -> None:
+        orders = (("delete", *item) for item in texts.items())
+        self._db.insert("INSERT INTO search (search, rowid, text)", orders, BATCH_CHUNKS)
+        self._db.run(f"DELETE FROM texts WHERE row IN {AMONG}", listed(texts))
+        for call in calls:
+            self._db.run("DELETE FROM calls WHERE period = ? AND id = ? AND trace_id = ?", *call[:3])
+
+    def _delete(self, trace_ids: Collection[str]) -> bool:
+        """False if more of them was indexed meanwhile. The work outside the lock gives a server its turn."""
+        with self._db.transaction(write=False):
+            texts, calls = self._made_again(rows := self._text_rows(trace_ids))
         with self._db.transaction(write=True):
             if self._text_rows(trace_ids) != rows:
                 return False
             changes: _Changes = defaultdict(Totals)
             keys, ids = listed(self._take_out(trace_ids, changes).values()), listed(trace_ids)
             self._roll_up(changes)
-            self._db.insert("INSERT INTO search (search, rowid, text)", texts, BATCH_CHUNKS)
-            self._db.run(f"DELETE FROM texts WHERE trace IN {AMONG}", keys)
+            self._drop(texts, calls)
             self._db.run(f"DELETE FROM traces WHERE key IN {AMONG}", keys)
             self._db.run(f"DELETE FROM copies WHERE trace_id IN {AMONG}", ids)
             self._db.run(f"DELETE FROM chunks WHERE trace_id IN {AMONG}", ids)
-            for call in calls:
-                self._db.run("DELETE FROM calls WHERE period = ? AND id = ? AND trace_id = ?", *call[:3])
         return True
