@@ -1,5 +1,6 @@
 """The database as a whole."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -41,6 +42,17 @@ class ClickHouse(Engine):
             db.run(f"ALTER TABLE {db.local(table.name)} APPLY DELETED MASK SETTINGS mutations_sync = 2")
         for name in ("records", "rollups") if thoroughly else ():  # These keep what was replaced until they merge.
             db.run(f"OPTIMIZE TABLE {db.local(name)} FINAL")
+        if db.embedded:
+            self._remove_old_parts()
+
+    def _remove_old_parts(self) -> None:
+        """The engine does it in time, but an embedded one stops with this process."""
+        os.sync()  # The old parts are kept in case a power cut loses the new ones.
+        for table in schema.TABLES:
+            alter = f"ALTER TABLE {self._db.local(table.name)}"
+            self._db.run(f"{alter} MODIFY SETTING old_parts_lifetime = 0")
+            self._db.run(f"{alter} DROP PARTITION ID 'none'")  # There is none, but a drop ends with a clean-up.
+            self._db.run(f"{alter} MODIFY SETTING old_parts_lifetime = {schema.OLD_PARTS_SECONDS}")
 
     def _drop_removed_records(self) -> None:
         """All their versions at once, or an older one would come back."""

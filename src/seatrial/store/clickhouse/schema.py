@@ -6,6 +6,7 @@ from typing import NamedTuple
 from seatrial.errors import SeatrialError
 from seatrial.store.clickhouse.connection import Connection
 
+OLD_PARTS_SECONDS = 30
 _WEEK = 7 * 86400 * 10**9
 _WORDS = "Array(LowCardinality(String))"
 
@@ -149,7 +150,7 @@ def _create(db: Connection) -> Iterator[str]:
             f"CREATE TABLE IF NOT EXISTS {db.local(table.name)}"
             f" ({', '.join([*columns, *(f'INDEX {index}' for index in table.indexes)])}) ENGINE = {engine}"
             f" PARTITION BY {table.partition} ORDER BY ({table.order})"
-            f" SETTINGS {table.settings}, old_parts_lifetime = 30"
+            f" SETTINGS {table.settings}, old_parts_lifetime = {OLD_PARTS_SECONDS}"
         )
         if db.cluster:
             yield (
