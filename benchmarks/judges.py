@@ -10,6 +10,7 @@ from statistics import fmean
 from seatrial.calibration.measure import Item, Scale, calibrate
 from seatrial.checks.refusals import refusal_in
 from seatrial.stats.agreement import corrected_rate
+from seatrial.stats.correlation import pearson
 from seatrial.stats.rates import Rate, clusters, rate
 
 RUNS, TRIALS, LABELS = 2000, 1000, 100
@@ -51,6 +52,17 @@ def lucky_judges(correlation: float, labels: int) -> str:
     )
     judge = f"A judge of true correlation {correlation}, on {labels} labels"
     return f"{judge}, passes by its value {by_value:.1%}, by its interval {by_interval:.1%}"
+
+
+def coverage(grades: int, wild: float, labels: int) -> str:
+    """The judge is exact, but for a share of verdicts that are at random. Its true correlation is the rest."""
+    rng, found = random.Random(labels), []
+    for _ in range(RUNS):
+        people = [rng.randrange(grades) for _ in range(labels)]
+        if measured := pearson(people, [rng.randrange(grades) if rng.random() < wild else each for each in people]):
+            found.append(measured.interval(labels))
+    held = fmean(item.low <= 1 - wild <= item.high for item in found)
+    return f"{grades} grades, {wild:.0%} at random, {labels} labels: Pearson's interval holds the truth {held:.1%}"
 
 
 def refusals(path: Path) -> None:
@@ -97,5 +109,7 @@ if __name__ == "__main__":
     ):
         print(correction(*row))
     print("", lucky_judges(0.63, 20), sep="\n")
+    for judge in ((2, 0.2), (5, 0.15), (5, 0.35)):
+        print(*(coverage(*judge, labels) for labels in (20, 50, 100)), sep="\n")
     if len(sys.argv) > 1:
         refusals(Path(sys.argv[1]))

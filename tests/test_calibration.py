@@ -2,6 +2,7 @@ import json
 import random
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from sklearn.metrics import cohen_kappa_score
 from test_grading import TAU_TOOLS
 
 from seatrial.calibration.measure import Item, Scale, calibrate
-from seatrial.stats import agreement
+from seatrial.stats import agreement, correlation
 from seatrial.stats.rates import clusters, rate
 
 PAIRS = st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=5, max_size=60)
@@ -43,7 +44,26 @@ def test_the_figures_are_scipys(pairs):
     assert found.kappa.value == pytest.approx(cohen_kappa_score(human, judge), abs=1e-9)
     assert all(figure.low <= figure.value <= figure.high for figure in (found.spearman, found.kendall, found.kappa))
     if abs(found.pearson.value) < 0.999:
-        assert found.pearson[1:] == pytest.approx(tuple(stats.pearsonr(human, judge).confidence_interval()))
+        low, high = stats.pearsonr(human, judge).confidence_interval()
+        assert found.pearson.low <= low + 1e-9
+        assert found.pearson.high >= high - 1e-9
+
+
+@pytest.mark.parametrize(("grades", "wild"), [(2, 0.2), (5, 0.15), (5, 0.35)])
+def test_intervals_hold_for_a_judge_that_is_exact_or_else_at_random(grades, wild):
+    rng, held, widths = random.Random(grades), Counter(), []
+    for _ in range(300):
+        human = [rng.randrange(grades) for _ in range(100)]
+        judge = [rng.randrange(grades) if rng.random() < wild else grade for grade in human]
+        for measure in (correlation.pearson, correlation.spearman, correlation.kendall):
+            # Tau-b counts pairs: those with one wild verdict still agree a little.
+            pairs = (1 - wild) ** 2 + 2 * wild * (1 - wild) * (grades + 1) / (3 * grades)
+            truth = pairs if measure is correlation.kendall else 1 - wild
+            found = measure(human, judge).interval(100)
+            held[measure] += found.low <= truth <= found.high
+            widths.append(found.high - found.low)
+    assert min(held.values()) >= 0.91 * 300
+    assert np.mean(widths) < 0.35
 
 
 @pytest.mark.parametrize(

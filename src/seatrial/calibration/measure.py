@@ -10,7 +10,9 @@ from typing import Any, Literal, NamedTuple
 from seatrial.checks.label import label_value
 from seatrial.errors import SeatrialError, suggest
 from seatrial.stats import agreement as stats
+from seatrial.stats import correlation
 from seatrial.stats.agreement import Estimate
+from seatrial.stats.correlation import Correlation
 from seatrial.stats.rates import wilson
 
 BAR = 0.7
@@ -134,17 +136,19 @@ def calibrate(items: Sequence[Item], scale: Scale) -> Calibration:
     classed = _classed(pairs, scale.threshold) if numeric else pairs
     cases = _cases(pairs)
     figures: dict[str, Any] = {}
+    correlations: dict[str, Correlation | None] = {}
     if numeric:
-        figures |= {
-            test.__name__: test(human, scores, cases) for test in (stats.pearson, stats.spearman, stats.kendall)
-        }
+        tests = correlation.pearson, correlation.spearman, correlation.kendall
+        correlations = {test.__name__: test(human, scores) for test in tests}
+        figures |= {name: found and found.interval(cases) for name, found in correlations.items()}
         sized = [(score, pair) for score, pair in zip(scores, pairs, strict=True) if pair.item.length is not None]
-        figures["length_bias"] = stats.partial_spearman(
+        bias = correlation.partial_spearman(
             [score for score, _ in sized],
             [pair.item.length or 0 for _, pair in sized],
             [pair.human for _, pair in sized],
-            _cases(pair for _, pair in sized),
         )
+        if bias and (sized_cases := _cases(pair for _, pair in sized)) > bias.spent:
+            figures["length_bias"] = bias.interval(sized_cases)
     if classed:
         figures |= _class_figures(classed)
     graded = (
@@ -156,7 +160,7 @@ def calibrate(items: Sequence[Item], scale: Scale) -> Calibration:
         unreadable=len(items) - len(pairs),
         **figures,
         **_steadiness(pairs),
-        **(_by_correlation(figures["pearson"], pairs) if graded else _by_kappa(figures, classed)),
+        **(_by_correlation(correlations["pearson"], pairs) if graded else _by_kappa(figures, classed)),
         disagreements=_worst(classed if classed and not graded else pairs, scores, graded=graded),
     )
 
@@ -228,10 +232,10 @@ def _by_kappa(figures: dict[str, Any], pairs: Sequence[_Pair]) -> dict[str, Any]
     return {"basis": "kappa", **_decided(figures["kappa"], pairs, at)}
 
 
-def _by_correlation(found: Estimate | None, pairs: Sequence[_Pair]) -> dict[str, Any]:
+def _by_correlation(found: Correlation | None, pairs: Sequence[_Pair]) -> dict[str, Any]:
     # A check that never varies, where people do, tells nothing: its correlation is as good as none.
-    measured = found or stats.pearson_interval(0, _cases(pairs))
-    return {"basis": "pearson", **_decided(measured, pairs, lambda size: stats.pearson_interval(measured.value, size))}
+    measured = found or Correlation(0)
+    return {"basis": "pearson", **_decided(measured.interval(_cases(pairs)), pairs, measured.interval)}
 
 
 def _decided(found: Estimate | None, pairs: Sequence[_Pair], at: Callable[[int], Estimate | None]) -> dict[str, Any]:
@@ -248,7 +252,7 @@ def _decided(found: Estimate | None, pairs: Sequence[_Pair], at: Callable[[int],
 def _worst(pairs: Sequence[_Pair], scores: Sequence[Any], *, graded: bool) -> list[dict[str, Any]]:
     """Scores may be on different scales, so their ranks are compared. Among classes, the surest mistakes come first."""
     if graded:
-        ranked = zip(stats.ranks([pair.human for pair in pairs]), stats.ranks(scores), strict=True)
+        ranked = zip(correlation.ranks([pair.human for pair in pairs]), correlation.ranks(scores), strict=True)
         gaps = [abs(human - judge) for human, judge in ranked]
     else:
         gaps = [(pair.human != pair.judge) * (1 + abs((pair.item.score or 0) - 0.5)) for pair in pairs]
