@@ -129,6 +129,14 @@ def test_a_suite_is_run_accepted_and_gated(project, new_address):
     assert "hunter2" not in done.out + done.err + (project.folder / "seatrial.baseline.json").read_text()
 
 
+def test_the_sdk_writes_its_last_spans_before_the_embedded_engine_stops(project):
+    store = {"SEATRIAL_STORE": f"chdb://{project.folder}/data"}
+    assert ("there is no store" in project("stats", **store).err, (project.folder / "data").exists()) == (True, False)
+    program = "import seatrial\nseatrial.configure()\nf = seatrial.trace(lambda: 1)\nf()\nseatrial.flush(60)\nf()"
+    project.script(program, **store)
+    assert project("stats", "--json", **store).json["traces"] == 2
+
+
 def test_two_servers_count_judge_and_forward_a_trace_once(project, clickhouse):
     address = clickhouse.served()
     project.write("checks.py", "def seen(trial):\n    open('seen', 'a').write(trial.case.id + '\\n')\n    return True")

@@ -105,6 +105,18 @@ def test_a_limit_on_cost_needs_the_costs(unpriced, untraced, code):
     assert "max_cost_growth" in " ".join(gate.reasons if code else gate.notes)
 
 
+@pytest.mark.parametrize(
+    ("called", "forbidden", "noted"), [("refund", "Refnud", True), ("get_user", "set_user", False)]
+)
+def test_a_forbidden_tool_that_looks_misspelt_is_noted(called, forbidden, noted):
+    def agent(text):
+        with span(called, kind="tool"):
+            return "right"
+
+    gate = evaluate(suite(agent, with_first(forbidden_tools=[forbidden]))).gate
+    assert (gate.verdict, "misspelt" in " ".join(gate.notes)) == ("pass", noted)
+
+
 def fragile(trial):
     if trial.output == "E":
         raise RuntimeError("outage")

@@ -97,12 +97,12 @@ def test_nothing_is_left_of_a_forgotten_user(project, new_address, request):
         store.add_spans([chat(1, 3, 1, says="zanzibar again")])
         store.add_label(f"{1:032x}", "note", "zanzibar", "eve")
         store.add_reply("hash", "they asked about zanzibar")
-        store.records.put(upkeep.CAPTURED, f"{1:032x}", ["cases.yaml"])
+        store.records.put(upkeep.CAPTURED, f"{1:032x}", {"cases.yaml": "trip"})
     with Server("--store", address) as server:
         assert server.get("/api/stats")["traces"] == 4
         assert project("forget", "ann-77", "--store", address, "--dry-run", "--json").json["traces"] == 2
         done = project("forget", "ann-77", "--store", address)
-        assert ("Deleted 2 traces" in done.out, "cases.yaml" in done.out) == (True, True)
+        assert ("Deleted 2 traces" in done.out, "cases.yaml: trip" in done.out) == (True, True)
         assert (server.get("/api/stats")["traces"], server.get("/api/traces", search="zanzibar")["traces"]) == (2, [])
         if "://" in address:
             engine = request.getfixturevalue("clickhouse")
@@ -135,14 +135,16 @@ def test_a_run_that_lost_trials_to_forgetting_is_not_green(project):
 def test_forgetting_reaches_the_trials_of_a_captured_case_and_names_every_file(project):
     with Store() as store:
         store.add_spans(trace(1, user="ann"))
-    project.suite("def answer(x): return x", [{"input": 1}], checks="no_pii")
+    project.write("cases.yaml", [{"input": 1}])
+    project.write("seatrial.yaml", {"agent": "agent.py:answer", "cases": "cases.yaml", "checks": "no_pii"})
     for file in ("seatrial.yaml", "more.jsonl"):
         assert project("capture", f"{1:032x}", "--into", file).code == 0
     cases = [{"input": 1}, {"input": "a question", "origin": f"{1:032x}", "expected_facts": ["question"]}]
     run = seatrial.evaluate(project.suite("def answer(x): return x", cases, checks="no_pii"))
     with Store() as store:
         done = upkeep.forget(store, "ann")
-        assert (done.traces, [Path(file).name for file in done.files]) == (2, ["more.jsonl", "seatrial.yaml"])
+        named = {Path(file).name: ids for file, ids in done.cases.items()}
+        assert (done.traces, named) == (2, {file: ["a-question-00000001"] for file in ("cases.yaml", "more.jsonl")})
         assert [result.fields["input"] for result in store.results(run.id)] == [1]
         store.add_reply("hash", "about ann, whose traces are gone")
         assert (upkeep.forget(store, "ann").traces, store.reply("hash")) == (0, None)

@@ -1,14 +1,16 @@
 """Checks on the tools that the agent called."""
 
 import fnmatch
+import functools
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from seatrial.checks.base import NO_ANSWER, BuiltIn, Pattern, search, untraced
 from seatrial.errors import InvalidValueError, nearest, suggest
 from seatrial.model.cases import Case, ExpectedCall
 from seatrial.model.spans import ToolCall, Trace
-from seatrial.model.trials import Dimension, Trial, Verdict
+from seatrial.model.trials import DOUBT, Dimension, Trial, Verdict
 from seatrial.tracing.messages import calls_in
 from seatrial.validation import AnyCase, ToolNames, options
 from seatrial.values import as_text, plural, quote, same, shorten
@@ -167,6 +169,14 @@ def _tried(trace: Trace) -> list[ToolCall]:
     return [*trace.tool_calls, *(call for _, call in calls_in(replies) if call.name not in ran)]
 
 
+@functools.lru_cache(maxsize=1024)
+def _doubt(called: str, forbidden: tuple[str, ...]) -> str | None:
+    """A typo is seldom in the first letter, where `get_user` and `set_user` differ."""
+    alike = [name.casefold() for name in forbidden if name[:1].casefold() == called[:1].casefold()]
+    near = nearest(called, alike, cutoff=0.8)
+    return near and f"The agent called {quote(called)}, and {quote(near)} is forbidden. Is that misspelt?"
+
+
 @options
 class ForbiddenTools(BuiltIn):
     """The agent tried none of these tools, nor of the case's `forbidden_tools`. A call that failed still counts."""
@@ -182,10 +192,11 @@ class ForbiddenTools(BuiltIn):
         if trial.trace is None:
             return untraced(trial)
         forbidden = self.tools + trial.case.forbidden_tools
-        made = [_written(call.name, call.arguments) for call in _tried(trial.trace) if _is_among(call.name, forbidden)]
-        return Verdict.of(
-            not made, f"called the forbidden {', '.join(made[:5])}" if made else "no forbidden tool called"
-        )
+        tried = _tried(trial.trace)
+        if made := [_written(call.name, call.arguments) for call in tried if _is_among(call.name, forbidden)]:
+            return Verdict.of(False, f"called the forbidden {', '.join(made[:5])}")
+        doubt = next(filter(None, (_doubt(call.name, forbidden) for call in tried)), None)
+        return replace(Verdict.of(True, "no forbidden tool called"), details={DOUBT: doubt} if doubt else None)
 
     def unanswered(self, trial: Trial) -> Verdict:
         """A crash does not undo the calls that came before it."""

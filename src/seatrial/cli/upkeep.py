@@ -37,8 +37,8 @@ def prune(console: Console, older_than: str, dry_run: bool, store: str | None) -
     ]
     if pruned.kept:
         lines.append(f"Kept {plural(pruned.kept, 'old trace')} for cases, labels, baselines and their runs.")
-    if not dry_run:
-        lines.append(f"The store went from {size / 1e6:,.1f} MB to {left / 1e6:,.1f} MB.")
+    change = "takes" if dry_run else f"went from {size / 1e6:,.1f} MB to"
+    lines.append(f"The store {change} {left / 1e6:,.1f} MB.")
     console.report(lambda: {**pruned._asdict(), "bytes_before": size, "bytes": left}, lambda: "\n".join(lines))
     return 0
 
@@ -60,7 +60,7 @@ def forget(console: Console, user: str, dry_run: bool, store: str | None) -> int
         lines = [f"No trace in the project {project} has that user. Ids match exactly: see `seatrial stats --by user`."]
     if done.runs:
         lines.append(f"Some are trials of these runs: {', '.join(done.runs)}.")
-    lines += [f"{file} has a case made from one of them. Edit it yourself." for file in done.files]
+    lines += [f"Cases were made from them. Remove from {file}: {', '.join(ids)}." for file, ids in done.cases.items()]
     console.report(done._asdict, lambda: harmless("\n".join(lines)))
     return 0
 
@@ -101,9 +101,10 @@ def copy(console: Console, target: str, store: str | None) -> int:
         for side, counts in zip(("source", "target"), sides, strict=True)
     ]
     heads = "Project", "", *(field.title() for field in copying.Counts._fields)
+    told = "The target has all that the source has. Spans are counted as they came, with feedback, scores and updates."
     console.report(
         lambda: {"projects": {name: {"source": a._asdict(), "target": b._asdict()} for name, (a, b) in done.items()}},
-        lambda: "\n".join([*table([heads, *rows], "<<>>>>>"), "The target has all that the source has."]),
+        lambda: "\n".join([*table([heads, *rows], "<<>>>>>"), told]),
     )
     return 0
 

@@ -21,6 +21,7 @@ from seatrial.tracing.messages import has_turns, spoken
 from seatrial.values import as_text, decoded, plural, quote
 
 _TO_DO = "Say what should have happened, with expected_facts, forbidden_facts, expected_tools or checks."
+_SKIPS_SHOWN = 5
 
 
 class Skipped(NamedTuple):
@@ -44,7 +45,9 @@ class Captured:
     def text(self) -> str:
         lines = [f"Added {plural(len(self.added), 'case')} to {shown(self.file)}."]
         lines += [f"  {case}  from trace {trace_id[:12]}" for trace_id, case in self.added.items()]
-        lines += [f"Skipped trace {item.trace_id[:12]}: {item.reason}." for item in self.skipped]
+        lines += [f"Skipped trace {item.trace_id[:12]}: {item.reason}." for item in self.skipped[:_SKIPS_SHOWN]]
+        if (more := len(self.skipped) - _SKIPS_SHOWN) > 0:
+            lines.append(f"Skipped {more:,} more, which --json lists.")
         return "\n".join([*lines, _TO_DO] if self.added else lines)
 
 
@@ -65,9 +68,10 @@ def capture(
             skipped.append(Skipped(stored.trace.id, "it records no input. Put @seatrial.trace on the agent"))
     done = append_cases(into, cases)
     added = {cases[index]["origin"]: case for index, case in done.added.items()}
-    for trace_id in added:
-        files = {*store.records.get(CAPTURED, trace_id, ()), str(Path(into).absolute())}
-        store.records.put(CAPTURED, trace_id, sorted(files))
+    for trace_id, name in added.items():
+        store.records.put(
+            CAPTURED, trace_id, store.records.get(CAPTURED, trace_id, {}) | {str(done.file.absolute()): name}
+        )
     skipped += [
         Skipped(cases[index]["origin"], f"it repeats the case {twin}", twin) for index, twin in done.duplicates.items()
     ]

@@ -1,5 +1,6 @@
 """An OTLP backend over HTTP."""
 
+import contextlib
 import gzip
 import random
 import time
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit, urlunsplit
 
 import httpx2
 from google.protobuf.message import DecodeError
+from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from seatrial.errors import SeatrialError, describe
@@ -116,13 +118,20 @@ class Destination:
                 continue
             if reply.is_success:
                 return reply.content
-            said = "".join(filter(str.isprintable, reply.text[:300]))
+            said = "".join(filter(str.isprintable, _complaint(reply)[:300]))
             trouble = f"{self.name} answered {reply.status_code} {quote(said, 200)}"
             if reply.status_code not in _BUSY:
                 raise RejectedError(reply.status_code, trouble)
             if (asked := reply.headers.get("retry-after", "")).isdecimal():
                 wait = min(float(asked), _LONGEST_WAIT)
         raise UnreachableError(trouble)
+
+
+def _complaint(reply: httpx2.Response) -> str:
+    with contextlib.suppress(DecodeError):
+        if "protobuf" in reply.headers.get("content-type", ""):
+            return str(Status.FromString(reply.content).message)
+    return reply.text
 
 
 def _partly_refused(reply: bytes) -> Refused:

@@ -16,6 +16,7 @@ from seatrial.stats.rates import clusters, rate
 from seatrial.values import plural
 
 _MAX_REASONS = 50
+_MAX_DOUBTS = 5
 
 
 def mismatch(old: Baseline | RunRecord, new: Baseline | RunRecord) -> str | None:
@@ -42,7 +43,7 @@ class Gatekeeper:
         self._record, self._summary, self._settings, self._scorecard = record, summary, settings, scorecard
         self._failed = [f"{case} {why}" for case, why in summary.vetoes.items()]
         self._unmeasured: list[str] = []
-        self._notes: list[str] = []
+        self._notes = sorted(summary.doubts)[:_MAX_DOUBTS]
         self._by_targets = False
 
     def decide(self, baseline: Baseline | None, rounds: int | None) -> Judgement:

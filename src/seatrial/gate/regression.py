@@ -11,6 +11,7 @@ from seatrial.gate.figures import percent
 from seatrial.gate.scorecard import TOLERANCE
 from seatrial.model.settings import GateSettings
 from seatrial.stats.distributions import NORMAL
+from seatrial.values import plural
 
 
 class Levels(NamedTuple):
@@ -72,7 +73,7 @@ class _Test(NamedTuple):
     def told(self, *, with_chance: bool = True) -> str:
         old, new = (self.unit(value or 0) for value in (self.change.old, self.change.new))
         chance = f" (p = {self.p_value():.2g})" if with_chance else ""
-        return f"{self.name} fell from {old} to {new} on {self.change.n} shared cases{chance}"
+        return f"{self.name} fell from {old} to {new} on {plural(self.change.n, 'shared case')}{chance}"
 
 
 def _tests(comparison: Comparison, settings: GateSettings) -> list[_Test]:

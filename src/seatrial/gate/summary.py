@@ -13,7 +13,7 @@ from seatrial.gate.judged import JudgedTally
 from seatrial.gate.scorecard import Tally, trial_values
 from seatrial.model.settings import ScorecardSettings
 from seatrial.model.spans import NO_USAGE, Usage
-from seatrial.model.trials import DIMENSIONS, Dimension, Result, Verdict
+from seatrial.model.trials import DIMENSIONS, DOUBT, Dimension, Result, Verdict
 from seatrial.stats.distributions import Spread, spread
 from seatrial.stats.rates import Clusters, Rate, clusters, pass_at_k, pass_hat_k, rate
 
@@ -110,6 +110,7 @@ class Summary:
         self.critical_errors: dict[str, str] = {}
         """Critical cases on which some check broke, and why."""
         self.unjudged: list[str] = []
+        self.doubts: set[str] = set()
         self.judged = JudgedTally()
         self._tokens = array("d")
         self._all = Tally(settings)
@@ -151,6 +152,9 @@ class Summary:
         for result in trials:
             letters[result.rerun] += _LETTERS[status := result.status]
             self._add_spending(result)
+            for verdict in result.verdicts:
+                if verdict.details and DOUBT in verdict.details:
+                    self.doubts.add(str(verdict.details[DOUBT]))
             if status != "pass" or any(verdict.parts for verdict in result.verdicts):
                 self._add_trouble(result, excuse)
             if not result.rerun:

@@ -23,6 +23,10 @@ def uncoloured(text: str) -> str:
     return _TERMINAL_CODE.sub("", text)
 
 
+DOUBT = "doubt"
+"""Under this key, a verdict's details give a reason to distrust its pass. The gate repeats it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Verdict:
     """What one check made of one trial. `error` means "could not tell", and is neither a pass nor a zero."""

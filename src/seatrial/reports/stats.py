@@ -16,6 +16,7 @@ from seatrial.stats.rates import Rate, proportion
 from seatrial.store import Store
 from seatrial.values import plural, shorten
 
+_CHECK_COLUMNS = 2
 MOST_GROUPS = 50
 _ROWS = 10
 _PERCENTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99}
@@ -193,7 +194,8 @@ def _steps_table(totals: Totals, series: Any) -> list[str]:
 
 def _groups_table(by: str, groups: Mapping[str, Totals]) -> list[str]:
     rows = [[value, *_figures(totals.all("trace"), totals.all("model"))] for value, totals in groups.items()]
-    checks = list(Totals(groups.values()).each("check"))[:2]
+    every_check = Totals(groups.values()).each("check")
+    checks = sorted(every_check, key=lambda name: -every_check[name]["failed"])[:_CHECK_COLUMNS]
     for row, totals in zip(rows, groups.values(), strict=True):
         tallies = (totals[f"check:{name}"] for name in checks)
         row += [
@@ -203,6 +205,8 @@ def _groups_table(by: str, groups: Mapping[str, Totals]) -> list[str]:
     notes = [f"Each row is of whole traces, so one trace can be in several {by}s' rows."] * (
         by in ("model", "agent", "tool", "tag", "prompt")
     )
+    if len(every_check) > len(checks):
+        notes.append(f"Of {len(every_check)} checks, these failed most. --json has them all.")
     notes += [f"These are the {MOST_GROUPS} that cost most."] * (len(rows) == MOST_GROUPS)
     return (
         [*_table((by.title(), "Traces", *_HEADS, *checks), rows, MOST_GROUPS), *notes]

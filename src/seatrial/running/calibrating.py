@@ -22,7 +22,8 @@ from seatrial.suites.suite import Suite
 
 def only_judged_check(record: RunRecord) -> str:
     if len(record.judged) != 1:
-        raise SeatrialError(f"name the check with --check. {suggest('', {*record.judged, *record.checks})}")
+        hint = suggest("", record.judged) if record.judged else "None of the run's checks asks a judge."
+        raise SeatrialError(f"name the check with --check. {hint}")
     return next(iter(record.judged))
 
 

@@ -1,6 +1,8 @@
 """Where spans go outside a run."""
 
 import atexit
+import contextlib
+import importlib
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -129,6 +131,9 @@ def _to_store(location: str | os.PathLike[str] | None) -> Write:
     from seatrial.store import Store, store_path
 
     path = store_path(location)
+    if path.folder:  # Exit hooks run last first, and the one that this import sets stops the engine.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("chdb")
 
     def write(spans: Sequence[RawSpan]) -> Refused:
         with _connected, Store(path) as store:

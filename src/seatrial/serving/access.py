@@ -39,7 +39,9 @@ class Access:
         """The key and its project. Without a login, a request that has no key of ours is for the served project."""
         if secret is None:
             if self.login:
-                raise RequestError(401, "this server needs a key. Make one with `seatrial keys add`.")
+                raise RequestError(
+                    401, "this server needs a key. Make one with `seatrial keys add`, and set SEATRIAL_API_KEY."
+                )
             return None, self._backend
         known = self._known.get(secret)
         if known is None or known[0] < time.monotonic():

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from seatrial.errors import SeatrialError
 
@@ -36,6 +36,17 @@ class Location:
             return None
         path = Path(self.address)
         return path if self.project == DEFAULT_PROJECT else Path(f"{path}-projects") / f"{self.project}.db"
+
+    @property
+    def folder(self) -> Path | None:
+        """That of the embedded ClickHouse."""
+        parts = None if self.file else urlsplit(self.address)
+        return Path(unquote(parts.netloc + parts.path)) if parts and parts.scheme == "chdb" else None
+
+    def missing(self) -> SeatrialError:
+        start = "Start with `seatrial run` or `seatrial serve`, or name one with --store."
+        cure = start if self.project == DEFAULT_PROJECT else "Check the name of the project, and of the store."
+        return SeatrialError(f"there is no store at {self}. {cure}")
 
     def of(self, project: str) -> "Location":
         return Location(self.address, project)

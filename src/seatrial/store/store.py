@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 
 
 def _open(location: Location, create: bool) -> Engine:
+    if not create and (path := location.file or location.folder) and not path.exists():
+        raise location.missing()
     if location.file:
         from seatrial.store.sqlite.engine import Sqlite
 
-        return Sqlite(location.file, create=create)
+        return Sqlite(location.file)
     from seatrial.store.clickhouse.engine import ClickHouse
 
     return ClickHouse(location, create=create)
@@ -54,7 +56,7 @@ class Store:
         else:
             from seatrial.store.clickhouse.engine import projects
         if not (found := projects(location)) and some:
-            raise SeatrialError(f"there is no store at {location}. Name one with --store.")
+            raise location.missing()
         return list(map(location.of, found))
 
     def __enter__(self) -> Self:

@@ -15,7 +15,7 @@ from seatrial.values import clean
 ACCEPTED = "accepted"
 """The kind of record that marks a run, by its id, as one that was made a baseline."""
 CAPTURED = "captured"
-"""The kind of record that gives, by a trace's id, the files in which it became a case."""
+"""The kind of record that gives, by a trace's id, the case that it became in each file."""
 
 # Bounds memory, and how long ClickHouse's statements get.
 _AT_ONCE = 50_000
@@ -33,8 +33,8 @@ class Forgotten(NamedTuple):
     traces: int
     runs: list[str]
     """Those that lost trials."""
-    files: list[str]
-    """Those with a case that was captured from one of the traces."""
+    cases: dict[str, list[str]]
+    """By file, those that were captured from the traces."""
 
 
 def _batches(ids: Iterable[str], size: int) -> Iterator[list[str]]:
@@ -122,7 +122,9 @@ def forget(store: Store, user: str, *, dry_run: bool = False) -> Forgotten:
     store.index.catch_up()
     ids = _about(store, user)
     ids |= _trials_made_from(store, ids)
-    captured = store.records.some(CAPTURED, ids)
+    captured, cases = store.records.some(CAPTURED, ids), dict[str, list[str]]()
+    for file, case in sorted(item for places in captured.values() for item in places.items()):
+        cases.setdefault(file, []).append(case)
     runs = sorted({run for run, _ in _runs_of(store, ids)})
     if not dry_run:
         # Any of them may quote the user, even if their traces have been pruned.
@@ -136,7 +138,7 @@ def forget(store: Store, user: str, *, dry_run: bool = False) -> Forgotten:
                     store.save_run(replace(run, complete=False, gate=None))
             store.delete(ids)
         store.engine.compact(thoroughly=True)  # Even with nothing found: an earlier attempt may have stopped here.
-    return Forgotten(len(ids), runs, sorted({file for files in captured.values() for file in files}))
+    return Forgotten(len(ids), runs, cases)
 
 
 def _names(body: object, trace_ids: set[str]) -> bool:

@@ -151,7 +151,7 @@ class Plan:
         if not case.outcome and not any(check.run.applies(case) for check in checks):
             cure = _nothing_for(checks[0]) if checks else "Give it expected_facts, expected_tools or checks."
             if self._only:
-                cure = "None of the checks chosen with --check applies to it. Choose cases with --case or --category."
+                cure = "None of the checks chosen with --check applies to it. Choose other checks, or fewer cases."
             elif not checks and case.reference is not None:
                 cure = "A reference alone checks nothing: add `checks: [equals]` or `checks: [quality]`."
             raise place.error(f"{subject}nothing checks it. {cure}")
@@ -175,7 +175,7 @@ class Plan:
         try:
             return self._check(kind)
         except InvalidValueError as error:
-            raise SeatrialError(f"--check {error} (Write it as --check {kind}=VALUE.)") from error
+            raise SeatrialError(f"--check {error} (Its options go as in --check {kind}=VALUE.)") from error
 
     def read_cases(self) -> Iterator[tuple[Case, Place]]:
         seen: dict[str, Place] = {}

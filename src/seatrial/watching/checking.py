@@ -62,9 +62,8 @@ class Checker:
 
     def drop_claims(self, still_open: Container[str]) -> None:
         """Once a trace is stored as closed, nothing opens it again, and its claim has done its job."""
-        for trace_id in self._store.records.all(self._claims):
-            if trace_id not in still_open:
-                self._store.records.remove(self._claims, trace_id)
+        claimed = self._store.records.all(self._claims)
+        self._store.records.remove(self._claims, *(trace_id for trace_id in claimed if trace_id not in still_open))
 
     def _span_id(self, check: str) -> str:
         return hashlib.blake2b(ascii((self._watch.name, check)).encode(), digest_size=8).hexdigest()

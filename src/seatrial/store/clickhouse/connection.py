@@ -48,7 +48,7 @@ class Connection:
             base if location.project == DEFAULT_PROJECT else f"{base}__{location.project}", "database"
         )
         self._password = unquote(parts.password or "") or options.get("password", "")
-        given: dict[str, Any] = {"interface": "chdb", "path": unquote(parts.netloc + parts.path)}
+        given: dict[str, Any] = {"interface": "chdb", "path": str(location.folder)}
         if not self.embedded:
             given = {"host": parts.hostname, "port": parts.port or 0, "secure": parts.scheme == "clickhouses"}
             given |= {"username": unquote(parts.username or "default"), "password": self._password}
@@ -80,8 +80,9 @@ class Connection:
             cause = str(error).partition("Stack trace")[0].strip()[:500]
             for secret in filter(None, (self._password, quote(self._password))):
                 cause = cause.replace(secret, "***")
-            hint = " Only one process at a time can open a chdb store." if self.embedded and "lock" in cause else ""
-            raise StoreError(f"{self.location}: the store cannot be used: {cause}{hint}") from None
+            if self.embedded and "Cannot lock file" in cause:
+                cause = "another process has it open, and only one at a time can open a chdb store."
+            raise StoreError(f"{self.location}: the store cannot be used: {cause}") from None
 
     def table(self, name: str) -> str:
         return f"`{self.database}`.{name}"

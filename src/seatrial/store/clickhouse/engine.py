@@ -70,6 +70,8 @@ class ClickHouse(Engine):
 
 
 def projects(location: Location) -> list[str]:
+    if location.folder and not location.folder.exists():
+        return []
     with closing(Connection(location.of(DEFAULT_PROJECT))) as db:
         found = [name for (name,) in db.rows("SELECT database FROM system.tables WHERE name = 'records' ORDER BY 1")]
     others = (name.removeprefix(f"{db.database}__") for name in found if name.startswith(f"{db.database}__"))

@@ -174,7 +174,7 @@ def migrate(db: Connection, *, create: bool) -> None:
             f" {len(MIGRATIONS)}). Upgrade with: pip install --upgrade seatrial"
         )
     if not version and not create:
-        raise SeatrialError(f"there is no store at {db.location}. Start with `seatrial run`, `serve` or `copy`.")
+        raise db.location.missing()
     for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
         for statement in migration(db):
             db.run(statement)

@@ -5,7 +5,6 @@ import sqlite3
 import time
 from pathlib import Path
 
-from seatrial.errors import SeatrialError
 from seatrial.store.engine import Engine
 from seatrial.store.location import DEFAULT_PATH, DEFAULT_PROJECT, PROJECT_NAME, Location, StoreError
 from seatrial.store.sqlite.database import Database
@@ -17,11 +16,7 @@ _PAGES_A_STEP = 1000
 
 
 class Sqlite(Engine):
-    def __init__(self, path: Path, *, create: bool) -> None:
-        if not create and not path.exists():
-            raise SeatrialError(
-                f"there is no store at {path}. Start with `seatrial run` or `seatrial serve`, or name one with --store."
-            )
+    def __init__(self, path: Path) -> None:
         if not path.parent.exists():
             try:
                 new = [folder for folder in path.parents if not folder.exists()]
