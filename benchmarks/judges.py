@@ -108,7 +108,7 @@ if __name__ == "__main__":
         (0.3, 0.15, 0.15),
     ):
         print(correction(*row))
-    print("", lucky_judges(0.63, 20), sep="\n")
+    print("", lucky_judges(0.63, 30), sep="\n")
     for judge in ((2, 0.2), (5, 0.15), (5, 0.35)):
         print(*(coverage(*judge, labels) for labels in (20, 50, 100)), sep="\n")
     if len(sys.argv) > 1:
