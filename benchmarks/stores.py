@@ -2,7 +2,7 @@
 
     python benchmarks/stores.py [SPANS...]
 
-By default at one and ten million spans, which takes over an hour and 15 GB of disk. SQLite is filled by senders, and
+By default at one and ten million spans, which takes about an hour and 15 GB of disk. SQLite is filled by senders, and
 ClickHouse by `seatrial copy`. Each then takes the standard load. ClickHouse is the embedded engine, so its work is
 counted in the server's CPU time and memory. The stores are left in .cache/benchmarks/stores, for profiling.
 """
