@@ -3,11 +3,14 @@
 import dataclasses
 import enum
 import hashlib
+import itertools
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 MAX_DEPTH = int(os.environ.get("SEATRIAL_MAX_DEPTH", "100"))
 MAX_OUTPUT_BYTES = int(os.environ.get("SEATRIAL_MAX_OUTPUT_BYTES", 64 * 2**20))
@@ -136,6 +139,13 @@ def cut(value: Any, limit: int) -> Any:
 def quote(value: Any, limit: int = 80) -> str:
     """A value as it appears inside a reason."""
     return f'"{shorten(value, limit)}"' if isinstance(value, str) else shorten(as_text(value), limit)
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[tuple[T, ...]]:
+    """As in itertools from Python 3.12."""
+    remaining = iter(items)
+    while some := tuple(itertools.islice(remaining, size)):
+        yield some
 
 
 def plural(count: int, noun: str) -> str:

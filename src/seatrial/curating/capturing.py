@@ -68,10 +68,9 @@ def capture(
             skipped.append(Skipped(stored.trace.id, "it records no input. Put @seatrial.trace on the agent"))
     done = append_cases(into, cases)
     added = {cases[index]["origin"]: case for index, case in done.added.items()}
-    for trace_id, name in added.items():
-        store.records.put(
-            CAPTURED, trace_id, store.records.get(CAPTURED, trace_id, {}) | {str(done.file.absolute()): name}
-        )
+    earlier, file = store.records.some(CAPTURED, added), str(done.file.absolute())
+    if added:
+        store.records.put_all(CAPTURED, {trace: earlier.get(trace, {}) | {file: name} for trace, name in added.items()})
     skipped += [
         Skipped(cases[index]["origin"], f"it repeats the case {twin}", twin) for index, twin in done.duplicates.items()
     ]

@@ -57,6 +57,10 @@ def _from_terms(products: Numbers, lefts: Numbers, rights: Numbers) -> Correlati
     return Correlation(value, len(moved) ** 2 * statistics.pvariance(moved))
 
 
+def _both_vary(left: Numbers, right: Numbers) -> bool:
+    return len(set(left)) > 1 and len(set(right)) > 1
+
+
 def _centred(values: Numbers) -> list[float]:
     """And scaled to at most 1, so that no square overflows or vanishes."""
     mean = statistics.fmean(values)
@@ -70,7 +74,7 @@ def _of_deviations(xs: Numbers, ys: Numbers) -> Correlation:
 
 def pearson(left: Numbers, right: Numbers) -> Correlation | None:
     """None where either side never varies."""
-    if len(set(left)) < 2 or len(set(right)) < 2:
+    if not _both_vary(left, right):
         return None
     found = _of_deviations(_centred(left), _centred(right))
     return found._replace(spread=max(found.spread, 1))
@@ -90,7 +94,7 @@ def spearman(left: Numbers, right: Numbers) -> Correlation | None:
 
 def partial_spearman(left: Numbers, right: Numbers, held: Numbers) -> Correlation | None:
     """The rank correlation of two things among items that are alike in a third."""
-    if len(set(left)) < 2 or len(set(right)) < 2:
+    if not _both_vary(left, right):
         return None
     zs, residuals = _centred(ranks(held)), []
     for side in (_centred(ranks(left)), _centred(ranks(right))):
@@ -104,7 +108,7 @@ def partial_spearman(left: Numbers, right: Numbers, held: Numbers) -> Correlatio
 
 def kendall(left: Numbers, right: Numbers) -> Correlation | None:
     """Tau-b, with at least the variance of Fieller, Hartley and Pearson."""
-    if len(set(left)) < 2 or len(set(right)) < 2:
+    if not _both_vary(left, right):
         return None
     below, above = _surplus(left, right), _surplus([-x for x in left], [-y for y in right])
     untied = ([len(side) - ties[value] for value in side] for side in (left, right) for ties in [Counter(side)])

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from seatrial.model.filters import TraceFilter
 from seatrial.store import rows
 from seatrial.store.location import StoreError
 from seatrial.store.store import Store
+from seatrial.values import batched
 
 _PLACE = "copied"
 # These records hold places among one store's own chunks, or are part of its index.
@@ -80,7 +80,7 @@ def _copy_results(source: Store, target: Store, run: str) -> bool:
             target.records.remove("run", run)
             target.chunks.results.delete_run(run)
             return _copy_results(source, target, run)
-    while some := list(islice(missing, _BATCH)):
+    for some in batched(missing, _BATCH):
         target.chunks.results.add([(row, rows.touch()) for row in some])
     return True
 

@@ -14,17 +14,18 @@ from seatrial.compression import zstd
 from seatrial.model.runs import Gate, RunRecord
 from seatrial.model.spans import NO_USAGE, Event, RawSpan, Usage
 from seatrial.model.trials import Result, Verdict
+from seatrial.store import keys
 from seatrial.values import clean, dumps, jsonable
 
 # Compressing takes longer than it is worth below this many bytes.
 _COMPRESS_FROM = 512
 _per_thread = threading.local()
-_KEY = re.compile(rb"(stk_[0-9a-f]{12})[0-9a-f]{48}")
+_KEY = re.compile(keys.PATTERN.pattern.encode())
 
 
 def _without_keys(text: bytes) -> bytes:
     """Or a reader could find a writer's key. Its id and its shape stay, so `no_pii` still sees the leak."""
-    return _KEY.sub(rb"\g<1>" + b"0" * 48, text) if b"stk_" in text else text
+    return _KEY.sub(rb"stk_\g<1>" + b"0" * 48, text) if b"stk_" in text else text
 
 
 def _usage_row(usage: Usage) -> list[Any] | None:

@@ -15,10 +15,12 @@ from seatrial.store.chunks import read_prices
 from seatrial.store.engine import Engine
 from seatrial.store.location import Location, StorePath, store_path
 from seatrial.store.results import DISCARDED, ResultRow
-from seatrial.values import jsonable
+from seatrial.values import batched, jsonable
 
 if TYPE_CHECKING:
     from seatrial.model.settings import Price
+
+_DISCARDED_AT_ONCE = 2000
 
 
 def _open(location: Location, create: bool) -> Engine:
@@ -98,9 +100,10 @@ class Store:
 
     def discard(self, run: str, cases: Collection[str]) -> None:
         """Forgets the results of cases that were edited or removed before their run was resumed."""
-        for case in cases:
-            stale = list(self.chunks.results.latest(run, case))
-            self.chunks.results.add([(row._replace(position=DISCARDED), rows.touch()) for row in stale])
+        if cases:
+            stale = (row for row in self.chunks.results.latest(run) if row.case_id in cases)
+            for some in batched(stale, _DISCARDED_AT_ONCE):
+                self.chunks.results.add([(row._replace(position=DISCARDED), rows.touch()) for row in some])
 
     def results(self, run: str, case: str | None = None) -> Iterator[Result]:
         """In the suite's order."""

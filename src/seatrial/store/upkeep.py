@@ -1,16 +1,15 @@
 """Deleting what is old, and all that is about one person."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import NamedTuple
 
 from seatrial.model.filters import TraceFilter
 from seatrial.store.rows import read_result
 from seatrial.store.store import Store
 from seatrial.tracing.identity import LONGEST_ID
-from seatrial.values import clean
+from seatrial.values import batched, clean
 
 ACCEPTED = "accepted"
 """The kind of record that marks a run, by its id, as one that was made a baseline."""
@@ -37,14 +36,8 @@ class Forgotten(NamedTuple):
     """By file, those that were captured from the traces."""
 
 
-def _batches(ids: Iterable[str], size: int) -> Iterator[list[str]]:
-    remaining = iter(ids)
-    while some := list(islice(remaining, size)):
-        yield some
-
-
 def _runs_of(store: Store, trace_ids: Collection[str]) -> Iterator[tuple[str, str]]:
-    for some in _batches(trace_ids, _PAGE):
+    for some in batched(trace_ids, _PAGE):
         yield from ((row.run, row.trace_id) for row in store.chunks.results.of_traces(some))
 
 
@@ -69,7 +62,7 @@ def prune(store: Store, before: int, *, dry_run: bool = False) -> Pruned:
     # The record goes first, so that no run is ever seen with only some of its trials.
     store.records.remove("run", *doomed_runs)
     removed = kept = 0
-    for batch in _batches((item.trace_id for item in store.traces.all(TraceFilter(until=before))), _AT_ONCE):
+    for batch in batched((item.trace_id for item in store.traces.all(TraceFilter(until=before))), _AT_ONCE):
         staying = store.records.all("run").keys() - old_runs
         in_runs = {trace_id for run, trace_id in _runs_of(store, batch) if run in staying}
         doomed = set(batch) - _referred_to(store) - in_runs
@@ -87,7 +80,7 @@ def prune(store: Store, before: int, *, dry_run: bool = False) -> Pruned:
 def _drop_strays(store: Store, before: int) -> int:
     """Feedback and log records whose trace never came, or came back after it was pruned."""
     strays: set[str] = set()
-    for some in _batches(store.index.unlisted(store.index.mark()), _PAGE):
+    for some in batched(store.index.unlisted(store.index.mark()), _PAGE):
         read = store.chunks.read(some)
         strays.update(trace_id for trace_id, spans, _ in read if 0 < max(max(raw[4:6]) for raw in spans) < before)
     if strays := strays - _referred_to(store) - {trace_id for _, trace_id in _runs_of(store, strays)}:
@@ -104,7 +97,7 @@ def _about(store: Store, user: str) -> set[str]:
     for session in sessions:
         others = store.traces.all(TraceFilter(facets={"session": session}))
         ids.update(item.trace_id for item in others if "user" not in item.facets)
-    for some in list(_batches(ids, _PAGE)):
+    for some in list(batched(ids, _PAGE)):
         for copy in (*store.chunks.calls.copies_in(some), *store.chunks.calls.copies_of(some)):
             ids.update((copy.trace_id, copy.counted_in))
     return ids
@@ -121,7 +114,8 @@ def forget(store: Store, user: str, *, dry_run: bool = False) -> Forgotten:
     store.chunks.mend()
     store.index.catch_up()
     ids = _about(store, user)
-    ids |= _trials_made_from(store, ids)
+    if ids:
+        ids |= _trials_made_from(store, ids)
     captured, cases = store.records.some(CAPTURED, ids), dict[str, list[str]]()
     for file, case in sorted(item for places in captured.values() for item in places.items()):
         cases.setdefault(file, []).append(case)

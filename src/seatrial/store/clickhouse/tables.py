@@ -1,6 +1,5 @@
 """Records, results, chunks and calls."""
 
-import itertools
 import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from seatrial.store.clickhouse.connection import Connection
 from seatrial.store.records import Records
 from seatrial.store.results import DISCARDED, ResultRow, Results
 from seatrial.store.rows import Chunk, short_hash, touch
-from seatrial.values import digest
+from seatrial.values import batched, digest
 
 THIS_PROCESS = short_hash(os.urandom(8))
 # A chunk gets its key before it is committed. A reader that goes by keys stays this far behind the clock.
@@ -26,9 +25,7 @@ _embedded_writing = threading.Lock()
 
 
 def pages(values: Collection[str]) -> Iterator[tuple[str, ...]]:
-    remaining = iter(values)
-    while some := tuple(itertools.islice(remaining, _IDS_A_DELETE)):
-        yield some
+    return batched(values, _IDS_A_DELETE)
 
 
 def erase(db: Connection, table: str, column: str, values: Collection[str], test: str = "1", **more: object) -> None:

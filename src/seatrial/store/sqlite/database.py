@@ -11,6 +11,7 @@ from typing import Any
 from seatrial.store.location import StoreError
 from seatrial.store.rows import json_text
 from seatrial.store.sqlite.schema import connect
+from seatrial.values import batched
 
 AMONG = "(SELECT value FROM json_each(?))"
 """For `IN`, with `listed` as its parameter."""
@@ -62,7 +63,6 @@ class Database:
 
     def insert(self, statement: str, rows: Iterable[Sequence[Any]], at_once: int = 64) -> None:
         """Many rows a statement: each call into SQLite hands the interpreter to another thread, at some cost."""
-        remaining = iter(rows)
-        while some := list(itertools.islice(remaining, at_once)):
+        for some in batched(rows, at_once):
             row = f"({','.join('?' * len(some[0]))})"
             self.run(f"{statement} VALUES {','.join([row] * len(some))}", *itertools.chain.from_iterable(some))

@@ -1,6 +1,5 @@
 """The index, kept exact by transactions: a trace that changes is taken out of the totals and put back."""
 
-import itertools
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -19,6 +18,7 @@ from seatrial.store.words import index_text
 from seatrial.tracing.dialects import read_span
 from seatrial.tracing.summaries import searchable
 from seatrial.tracing.traces import build_trace, latest
+from seatrial.values import batched
 
 _TABLES = ("traces", "facets", "rollups", "calls", "copies", "texts")
 _DELETED_AT_ONCE = 256
@@ -168,8 +168,7 @@ class SqliteIndex(Index):
             return [row[0] for row in self._db.run(sql, min(until, self.mark() - self.backlog()))]
 
     def delete(self, trace_ids: Collection[str]) -> None:
-        remaining = iter(trace_ids)
-        while some := list(itertools.islice(remaining, _DELETED_AT_ONCE)):
+        for some in batched(trace_ids, _DELETED_AT_ONCE):
             while not self._delete(some):
                 pass
 
