@@ -15,7 +15,7 @@ from seatrial.model.filters import TraceFilter
 from seatrial.model.settings import Price
 from seatrial.reports.stats import read_stats
 from seatrial.serving.backend import Backend
-from seatrial.store import Store, store_path
+from seatrial.store import Store, StoreError, store_path
 from seatrial.store.clickhouse import schema
 from seatrial.store.clickhouse.connection import Connection
 from seatrial.web.app import make_app
@@ -85,6 +85,30 @@ def test_of_all_who_claim_one_wins_and_again_once_it_is_removed(new_address):
             stores[0].records.remove("turn", key)
         stores[0].engine.compact(thoroughly=False)
         assert [store.records.claim("turn", "a") for store in stores] == [True, False, False, False]
+
+
+def test_a_claim_that_never_shows_is_an_error(clickhouse, monkeypatch):
+    with Store(clickhouse.embedded()) as store:
+        monkeypatch.setattr(Connection, "insert", lambda *_: None)
+        with pytest.raises(StoreError, match="cannot be read back"):
+            store.records.claim("turn", "a")
+
+
+def test_chunks_without_an_arrival_are_found_in_every_hour_and_only_those(clickhouse):
+    with Store(clickhouse.embedded()) as store, closing(Connection(store.location)) as db:
+        keys = range(NOW - 40 * HOUR, NOW - 10 * HOUR, HOUR // 3)
+        chunks = [(key, f"{key:032x}", 0, 0, 1, b"") for key in keys]
+        for _ in range(2):  # An insert that was retried is stored twice.
+            db.insert("chunks", schema.CHUNKS.columns, chunks)
+        db.insert("arrivals", schema.ARRIVALS.columns, [(*row[:2], 1, 0) for row in chunks[::3]])
+        store.chunks.mend()
+        arrived = store.chunks.arrived(0, 1000)
+        assert {key for key, *_ in arrived if key in keys} == set(keys)
+        assert {trace_id for key, trace_id, _ in arrived if key not in keys} == {
+            row[1] for row in set(chunks) - set(chunks[::3])
+        }
+        store.chunks.mend()
+        assert store.chunks.arrived(0, 1000) == arrived
 
 
 def test_a_trace_that_turns_out_to_start_earlier_moves(new_address):

@@ -9,6 +9,8 @@ from seatrial.store.calls import Call, Calls, Copy
 from seatrial.store.chunks import NO_END, Chunks
 from seatrial.store.clickhouse import schema
 from seatrial.store.clickhouse.connection import Connection
+from seatrial.store.index import HOUR
+from seatrial.store.location import StoreError
 from seatrial.store.records import Records
 from seatrial.store.results import DISCARDED, ResultRow, Results
 from seatrial.store.rows import Chunk, short_hash, touch
@@ -19,6 +21,7 @@ THIS_PROCESS = short_hash(os.urandom(8))
 SETTLE_SECONDS = 10
 _ROWS_A_PAGE = 2000
 _IDS_A_DELETE = 100_000
+_CLAIM_TRIES = 100
 _RESULT = ", ".join(ResultRow._fields)
 
 _embedded_writing = threading.Lock()
@@ -61,11 +64,12 @@ class ClickHouseRecords(Records):
             return False
         version = self._db.stamps()
         token = f"{digest([kind, key])}-{digest([key, kind])}-{found[0][0] if found else 0}"
-        while True:
+        for _ in range(_CLAIM_TRIES):
             self._db.insert("records", schema.RECORDS.columns, [(kind, key, body, version, 0)], token)
             if found := self._db.rows(sql, kind=kind, key=key):
                 return found == [(version, 0)]
             token += "+"  # It was spent on a record of which compaction has left nothing.
+        raise StoreError(f"{self._db.location}: what was written cannot be read back. Check that no replica lags.")
 
     def _erase(self, kind: str, keys: list[str]) -> None:
         self._write(kind, dict.fromkeys(keys, ""), gone=1)
@@ -165,11 +169,21 @@ class ClickHouseChunks(Chunks):
 
     def mend(self) -> None:
         """A chunk without its arrival gets it. That lies in the past, so an empty chunk tells the index."""
-        sql = """SELECT key, trace_id, size, 0 FROM $chunks WHERE key <= %(last)s
-            AND sipHash64(key, trace_id) NOT IN (SELECT sipHash64(key, trace_id) FROM $arrivals)"""
-        if unannounced := self._db.rows(sql, last=self.last_key()):
-            self.insert([(trace_id, touch()) for trace_id in {row[1] for row in unannounced}])
-            self._db.insert("arrivals", schema.ARRIVALS.columns, unannounced)
+        last, hour, mark = self.last_key(), f"intDiv(key, {HOUR})", "sipHash64(key, trace_id)"
+
+        def checksums(table: str) -> set[tuple[int, int]]:
+            sql = f"SELECT {hour} AS hour, sum({mark}) FROM ${table} WHERE key <= %(last)s GROUP BY hour"
+            return set(self._db.rows(sql, last=last))
+
+        # ClickHouse holds the right side of NOT IN in memory, so only hours that differ are searched.
+        differing = sorted(number for number, _ in checksums("chunks") - checksums("arrivals"))
+        within = f"key <= %(last)s AND {hour} IN %(hours)s"
+        sql = f"""SELECT key, trace_id, size, 0 FROM $chunks WHERE {within}
+            AND {mark} NOT IN (SELECT {mark} FROM $arrivals WHERE {within})"""
+        for hours in batched(differing, 24):
+            if unannounced := self._db.rows(sql, last=last, hours=hours):
+                self.insert([(trace_id, touch()) for trace_id in {row[1] for row in unannounced}])
+                self._db.insert("arrivals", schema.ARRIVALS.columns, unannounced)
 
     def sizes(self, trace_ids: Collection[str]) -> Mapping[str, Sequence[int]]:
         once = "SELECT DISTINCT trace_id, digest, count, size FROM $chunks WHERE trace_id IN %(ids)s"
