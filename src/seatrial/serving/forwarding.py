@@ -1,11 +1,10 @@
 """Passes what arrives on to another OTLP backend. Its place is kept in the store, so an outage loses nothing."""
 
 import contextlib
-import itertools
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from seatrial.exporting.conventions import of_trace
 from seatrial.exporting.destination import Destination, RejectedError, UnreachableError
@@ -13,6 +12,7 @@ from seatrial.model.spans import RawSpan
 from seatrial.serving.backend import Backend
 from seatrial.store import Store, StoreError
 from seatrial.store.lease import Lease, LeaseLostError
+from seatrial.values import batched
 
 log = logging.getLogger("seatrial")
 
@@ -70,12 +70,12 @@ class Forwarder:
         while (done := store.records.get(_KIND, name)) < until:
             last, traces = store.chunks.after(done, most=min(until - done, 256), most_bytes=2**22)
             spans = _new_spans(store, list(traces), done, last)
-            while batch := list(itertools.islice(spans, _SPANS_A_REQUEST)):
+            for batch in batched(spans, _SPANS_A_REQUEST):
                 lease.keep()
                 self._send(batch)
             store.records.put(_KIND, name, last if traces else until)
 
-    def _send(self, spans: list[RawSpan]) -> None:
+    def _send(self, spans: Sequence[RawSpan]) -> None:
         try:
             count, why = self._destination.send_spans(spans)
         except RejectedError as error:
