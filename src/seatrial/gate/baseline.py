@@ -115,7 +115,7 @@ def read_baseline(path: Path) -> Baseline:
         if document["format"] > FORMAT:
             raise SeatrialError(
                 f"{path}: a newer Seatrial wrote this baseline (format {document['format']}; this one reads up to"
-                f" {FORMAT}). Upgrade with: pip install --upgrade seatrial"
+                f" {FORMAT}). Upgrade to read it."
             )
         for migrate in MIGRATIONS[document["format"] - 1 :]:
             document = migrate(document)

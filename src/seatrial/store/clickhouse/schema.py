@@ -171,7 +171,7 @@ def migrate(db: Connection, *, create: bool) -> None:
     if version > len(MIGRATIONS):
         raise SeatrialError(
             f"{db.location}: a newer Seatrial wrote this store (format {version}; this one reads up to"
-            f" {len(MIGRATIONS)}). Upgrade with: pip install --upgrade seatrial"
+            f" {len(MIGRATIONS)}). Upgrade to read it."
         )
     if not version and not create:
         raise db.location.missing()

@@ -77,7 +77,7 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
     if version > len(MIGRATIONS):
         raise SeatrialError(
             f"{path}: a newer Seatrial wrote this store (format {version}; this one reads up to {len(MIGRATIONS)})."
-            " Upgrade with: pip install --upgrade seatrial"
+            " Upgrade to read it."
         )
     return int(version)
 
