@@ -69,8 +69,7 @@ def capture(
     done = append_cases(into, cases)
     added = {cases[index]["origin"]: case for index, case in done.added.items()}
     earlier, file = store.records.some(CAPTURED, added), str(done.file.absolute())
-    if added:
-        store.records.put_all(CAPTURED, {trace: earlier.get(trace, {}) | {file: name} for trace, name in added.items()})
+    store.records.put_all(CAPTURED, {trace: earlier.get(trace, {}) | {file: name} for trace, name in added.items()})
     skipped += [
         Skipped(cases[index]["origin"], f"it repeats the case {twin}", twin) for index, twin in done.duplicates.items()
     ]

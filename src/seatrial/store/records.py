@@ -23,7 +23,8 @@ class Records(ABC):
         self.put_all(kind, {key: value})
 
     def put_all(self, kind: str, values: Mapping[str, Any]) -> None:
-        self._write(kind, {clean(key): json.dumps(value) for key, value in values.items()})
+        if values:
+            self._write(kind, {clean(key): json.dumps(value) for key, value in values.items()})
 
     def claim(self, kind: str, key: str, value: Any = True) -> bool:
         """Writes a record only if there is none. Of all who try, in any process, one gets True."""

@@ -14,7 +14,7 @@ from seatrial.model.trials import Label
 from seatrial.store import Store, rows
 from seatrial.store.chunks import read_prices
 from seatrial.tracing.traces import is_step
-from seatrial.values import jsonable
+from seatrial.values import batched, jsonable
 
 FORMAT = 1
 _PAGE = 256
@@ -38,8 +38,8 @@ def write_archive(store: Store, wanted: TraceFilter, file: IO[str]) -> int:
     )
     chosen, written = set(ids), 0
     write("seatrial.export", format=FORMAT, prices=jsonable(store.prices()))
-    for first in range(0, len(ids), _PAGE):
-        for trace_id, spans, _ in store.chunks.read(ids[first : first + _PAGE]):
+    for some in batched(ids, _PAGE):
+        for trace_id, spans, _ in store.chunks.read(some):
             write("trace", trace_id=trace_id, spans=[_span_json(span) for span in spans])
             written += any(map(is_step, spans))
     for record in reversed(store.runs()):

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from seatrial.store.clickhouse import schema
 from seatrial.store.clickhouse.connection import Connection
+from seatrial.values import batched
 
 _HOURS_A_STATEMENT = 24
 
@@ -44,6 +45,6 @@ class Rollups:
 
     def refresh(self, hours: range = range(2**40), most: int | None = None) -> None:
         stale = self._db.rows(_STALE, first=hours.start, last=hours.stop)[:most]
-        for first in range(0, len(stale), _HOURS_A_STATEMENT):
-            some, changes = map(list, zip(*stale[first : first + _HOURS_A_STATEMENT], strict=True))
+        for batch in batched(stale, _HOURS_A_STATEMENT):
+            some, changes = map(list, zip(*batch, strict=True))
             self._db.run(_ROLL_UP, hours=some, changes=changes, first=some[0], last=some[-1])

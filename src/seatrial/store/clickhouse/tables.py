@@ -22,6 +22,9 @@ SETTLE_SECONDS = 10
 _ROWS_A_PAGE = 2000
 _IDS_A_DELETE = 100_000
 _CLAIM_TRIES = 100
+_HOURS_A_SEARCH = 24
+_HOUR_OF_KEY = f"intDiv(key, {HOUR})"
+_CHUNK_HASH = "sipHash64(key, trace_id)"
 _RESULT = ", ".join(ResultRow._fields)
 
 _embedded_writing = threading.Lock()
@@ -105,8 +108,8 @@ class ClickHouseResults(Results):
 
         order = f"SELECT case_id {source('1')} GROUP BY case_id ORDER BY min(position), case_id"
         cases = [row[0] for row in self._db.rows(order, run=run)] if case is None else [case]
-        for first in range(0, len(cases), _ROWS_A_PAGE):
-            places = {name: place for place, name in enumerate(cases[first : first + _ROWS_A_PAGE])}
+        for some in batched(cases, _ROWS_A_PAGE):
+            places = {name: place for place, name in enumerate(some)}
             found = self._db.rows(f"SELECT {_RESULT} {source('case_id IN %(cases)s')}", run=run, cases=tuple(places))
             yield from sorted(map(ResultRow._make, found), key=lambda row: (places[row.case_id], row.trial))
 
@@ -169,21 +172,20 @@ class ClickHouseChunks(Chunks):
 
     def mend(self) -> None:
         """A chunk without its arrival gets it. That lies in the past, so an empty chunk tells the index."""
-        last, hour, mark = self.last_key(), f"intDiv(key, {HOUR})", "sipHash64(key, trace_id)"
-
-        def checksums(table: str) -> set[tuple[int, int]]:
-            sql = f"SELECT {hour} AS hour, sum({mark}) FROM ${table} WHERE key <= %(last)s GROUP BY hour"
-            return set(self._db.rows(sql, last=last))
-
+        last = self.last_key()
         # ClickHouse holds the right side of NOT IN in memory, so only hours that differ are searched.
-        differing = sorted(number for number, _ in checksums("chunks") - checksums("arrivals"))
-        within = f"key <= %(last)s AND {hour} IN %(hours)s"
+        differing = self._checksums("chunks", last) - self._checksums("arrivals", last)
+        within = f"key <= %(last)s AND {_HOUR_OF_KEY} IN %(hours)s"
         sql = f"""SELECT key, trace_id, size, 0 FROM $chunks WHERE {within}
-            AND {mark} NOT IN (SELECT {mark} FROM $arrivals WHERE {within})"""
-        for hours in batched(differing, 24):
+            AND {_CHUNK_HASH} NOT IN (SELECT {_CHUNK_HASH} FROM $arrivals WHERE {within})"""
+        for hours in batched(sorted(hour for hour, _ in differing), _HOURS_A_SEARCH):
             if unannounced := self._db.rows(sql, last=last, hours=hours):
                 self.insert([(trace_id, touch()) for trace_id in {row[1] for row in unannounced}])
                 self._db.insert("arrivals", schema.ARRIVALS.columns, unannounced)
+
+    def _checksums(self, table: str, last: int) -> set[tuple[int, int]]:
+        sql = f"SELECT {_HOUR_OF_KEY} AS hour, sum({_CHUNK_HASH}) FROM ${table} WHERE key <= %(last)s GROUP BY hour"
+        return set(self._db.rows(sql, last=last))
 
     def sizes(self, trace_ids: Collection[str]) -> Mapping[str, Sequence[int]]:
         once = "SELECT DISTINCT trace_id, digest, count, size FROM $chunks WHERE trace_id IN %(ids)s"
