@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -28,6 +29,7 @@ PROTOBUF = {"content-type": "application/x-protobuf"}
 NOW = time.time_ns()
 SECOND, HOUR = 10**9, 3600 * 10**9
 _numbers = itertools.count(1)
+_ports = itertools.count(20_000 + os.getpid() % 500 * 20)
 
 
 def span(trace=1, id=None, parent=None, *, name="step", start=NOW, seconds=1, error=None, attributes=None):
@@ -113,6 +115,13 @@ def receiving():
         TestClient(make_app(backend, local_only=True), "http://localhost") as client,
     ):
         yield client
+
+
+def free_port():
+    """Below the ports that the system hands out, so that no connection takes it before its server starts."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port := next(_ports))):
+            return port
 
 
 class Server:

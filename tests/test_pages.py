@@ -3,12 +3,13 @@
 import json
 import re
 import shutil
+import socket
 from datetime import UTC, datetime
 
 import pytest
 from conftest import ROOT, Project, require
 from playwright.sync_api import expect, sync_playwright
-from serving import HOUR, NOW, Server, agent, chat, span, tool, until
+from serving import HOUR, NOW, Server, agent, chat, free_port, span, tool, until
 
 from seatrial.calibration.labels import unlabelled
 from seatrial.calibration.queue import Queue
@@ -342,8 +343,12 @@ def test_the_demo_serves_and_leaves_nothing_behind(project, monkeypatch):
     import httpx2
 
     monkeypatch.setenv("TMPDIR", str(project.folder))
-    process = project.start("demo", "--no-browser")
+    port = free_port()
+    process = project.start("demo", "--no-browser", "--port", str(port))
     try:
+        assert "Running the example" in process.stderr.readline()
+        with pytest.raises(OSError, match="in use"):
+            socket.create_server(("127.0.0.1", port)).close()
         address = next(found[1] for line in process.stderr if (found := re.search(r" at (http\S+)", line)))
         assert "regressed" in httpx2.get(f"{address}/runs", timeout=60).text
     finally:

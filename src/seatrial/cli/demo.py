@@ -88,9 +88,9 @@ def demo(port: int, no_browser: bool) -> None:
     logging.getLogger("seatrial").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with server.listen("127.0.0.1", port) as free:
-            port = free.getsockname()[1]
-        with tempfile.TemporaryDirectory(prefix="seatrial-demo-") as scratch:
+        # The example takes seconds, in which another program could take the port.
+        with server.listen("127.0.0.1", port) as held, tempfile.TemporaryDirectory(prefix="seatrial-demo-") as scratch:
+            port = held.getsockname()[1]
             click.echo("Running the example helpdesk: its traffic, a baseline, then a version with two bugs.", err=True)
             store = fill(Path(scratch) / "helpdesk")
             click.echo(
@@ -98,6 +98,7 @@ def demo(port: int, no_browser: bool) -> None:
                 " cost.\nCtrl-C stops the server and deletes the store.",
                 err=True,
             )
+            held.close()
             if not no_browser:
                 threading.Thread(target=_open_when_ready, args=(port,), daemon=True).start()
             server.serve(server.Serving(store=str(store), port=port, grpc_port=0))
