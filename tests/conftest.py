@@ -41,6 +41,7 @@ class Done:
 
     @property
     def statuses(self):
+        assert "results" in self.json, self.out + self.err
         return {result["case"]: result["status"] for result in self.json["results"]}
 
 

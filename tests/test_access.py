@@ -7,7 +7,7 @@ from pathlib import Path
 
 import grpc
 import pytest
-from serving import PROTOBUF, Server, agent, capture, captures, chat, until
+from serving import PROTOBUF, Server, agent, capture, captures, chat, free_port, until
 from starlette.testclient import TestClient
 
 import seatrial
@@ -17,7 +17,6 @@ from seatrial.serving.backend import Backend
 from seatrial.store import Store
 from seatrial.store.keys import Keys
 from seatrial.web.app import make_app
-from seatrial.web.server import listen
 
 OPEN = {
     "GET /healthz",
@@ -113,8 +112,7 @@ def test_projects_see_nothing_of_each_other_and_a_revoked_key_nothing_at_all(pro
     store = new_address()
     shop = project("keys", "add", "shop-server", "--role", "write", "--project", "shop", "--store", store).out.strip()
     bank = key("write", "bank", store=store)
-    with listen("127.0.0.1", 0) as free:
-        grpc_port = free.getsockname()[1]
+    grpc_port = free_port()
     with Server("--login", "--store", store, "--grpc-port", grpc_port) as server:
         assert [send(server, headers, agent(1)) for headers in ({}, bearer(shop))] == [401, 200]
         with grpc.insecure_channel(f"127.0.0.1:{grpc_port}") as channel:

@@ -1,9 +1,7 @@
 """Traces sent to other tools. Their attributes are read back by the dialects, which are tested on those tools' own SDKs."""
 
-import socket
-
 import pytest
-from serving import Collector, Server, capture, until
+from serving import Collector, Server, capture, free_port, until
 
 from seatrial.tracing.dialects import read_span
 
@@ -68,8 +66,7 @@ def test_mistakes_are_named(project):
         "export LANGSMITH_API_KEY"
         in project("serve", "--forward", "langsmith", LANGSMITH_API_KEY="", LANGCHAIN_API_KEY="").err
     )
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     done = project(
         "serve", "--port", port, "--forward", "phoenix", PHOENIX_COLLECTOR_ENDPOINT=f"http://localhost:{port}"
     )

@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import time
 
 import httpx2
 import pytest
 from conftest import ROOT, require
+from serving import free_port
 
 from seatrial import Suite, evaluate
 
@@ -19,9 +19,7 @@ pytestmark = pytest.mark.xdist_group("model")
 def server():
     model = os.environ.get("SEATRIAL_TEST_MODEL")
     require(model and shutil.which("llama-server"), "llama-server and SEATRIAL_TEST_MODEL (see .ci/run)")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [
         "llama-server",
         "-m",

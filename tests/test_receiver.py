@@ -19,7 +19,7 @@ from google.rpc.status_pb2 import Status
 from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from serving import NOW, PROTOBUF, Server, agent, capture, captures, chat, span, until
+from serving import NOW, PROTOBUF, Server, agent, capture, captures, chat, free_port, span, until
 
 from seatrial.compression import zstd
 from seatrial.exporting.conventions import of_trace
@@ -267,8 +267,7 @@ EXPORTING = """
 
 
 def test_opentelemetrys_own_exporters_reach_it(project):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with Server("--grpc-port", port) as server:
         for way, url in (("http", server.url), ("grpc", f"http://127.0.0.1:{port}")):
             assert not project.script(

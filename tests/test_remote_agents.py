@@ -2,13 +2,12 @@
 
 import json
 import random
-import socket
 import subprocess
 import sys
 
 import pytest
 from conftest import shared
-from serving import until
+from serving import free_port, until
 
 from seatrial.ingest.managed_agents import Session
 from seatrial.tracing.traces import build_trace
@@ -68,8 +67,7 @@ SERVICE = """
 
 
 def test_an_endpoint_is_scored_on_spans_that_come_after_its_answer(project, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{port}")
     with subprocess.Popen(
         [sys.executable, project.write("service.py", PLAIN_OTEL + SERVICE)], stdout=subprocess.PIPE, text=True

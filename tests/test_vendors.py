@@ -2,13 +2,12 @@
 
 import json
 import os
-import socket
 import subprocess
 
 import pytest
 from conftest import ROOT, Done, require
 from providers import Reply
-from serving import Server
+from serving import Server, free_port
 
 from seatrial.model.spans import PromptVersion
 
@@ -138,8 +137,7 @@ def test_braintrust(run):
 
 @pytest.mark.parametrize("protocol", [(), ("http/protobuf",)], ids=["by default, over gRPC", "over HTTP"])
 def test_phoenix(run, protocol):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    port = str(free_port())
     with Server("--grpc-port", port) as server:
         env = {"PHOENIX_COLLECTOR_ENDPOINT": server.url, "PHOENIX_GRPC_PORT": port, "PHOENIX_API_KEY": KEY}
         assert_traced(run(server, "with_phoenix.py", *protocol, **env)[1], "ChatCompletion")
